@@ -1,0 +1,1 @@
+"""Carries one reviewed decision into stores that share no transaction."""

@@ -1,0 +1,135 @@
+"""A decision with its sync records, and what can be read off them."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from syncledger.domain.access import Actor, Role
+from syncledger.domain.frozen import Verdict
+from syncledger.domain.problems import GraphBaselineChanged
+from syncledger.domain.records import SyncRecord
+
+DecisionKey = tuple[str, str]  # project, decision id
+DecisionState = Literal["pending", "degraded", "stale", "conflict", "cancelled", "applied", "rejected"]
+DecisionEffect = Literal["committed", "partial", "not_committed", "unknown"]
+CancellationOutcome = Literal["unsettled", "cancelled", "too_late", "acknowledged"]
+Action = Literal["retry", "reconcile", "reopen", "cancel", "compensate", "refresh"]
+
+ROLES_FOR: dict[Action, tuple[Role, ...]] = {
+    "retry": (Role.REVIEWER, Role.OPERATOR),
+    "reconcile": (Role.OPERATOR,),
+    "reopen": (Role.ADMIN,),
+    "cancel": (Role.OPERATOR,),
+    "compensate": (Role.OPERATOR,),
+    "refresh": (Role.REVIEWER,),
+}
+
+
+class Cancellation(Struct, frozen=True):
+    by: str
+    reason: str
+    requested_at: datetime
+    settled_at: datetime | None = None
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    project: str
+    id: str
+    proposal_id: str
+    replay_id: str
+    sequence: int
+    title: str
+    verdict: Verdict
+    scope: str
+    size: int  # of its changes, in bytes
+    frozen: Raw
+    fingerprint: str
+    decided_at: datetime
+    records: tuple[SyncRecord, ...]
+    cancellation: Cancellation | None = None
+
+    @property
+    def key(self) -> DecisionKey:
+        return self.project, self.id
+
+    @property
+    def current(self) -> SyncRecord | None:
+        """The record that decides the status."""
+        for record in self.records:
+            if record.state != "applied" and record.state != "skipped":
+                return record
+        return None
+
+    @property
+    def state(self) -> DecisionState:
+        if current := self.current:
+            assert current.state != "skipped"
+            return current.state
+        return "applied" if self.verdict == "approve" else "rejected"
+
+    @property
+    def status(self) -> str:
+        current = self.current
+        if current is None:
+            return self.state
+        if self.verdict == "reject":
+            return f"rejected_with_{current.authority}_{current.state}"
+        if any(record.state == "applied" for record in self.records[: current.position]):
+            return f"applied_with_{current.authority}_{current.state}"
+        return current.state
+
+    @property
+    def effect(self) -> DecisionEffect:
+        effects = {record.effect for record in self.records if record.change_fingerprint}
+        if "unknown" in effects:
+            return "unknown"
+        return "partial" if len(effects) > 1 else next(iter(effects), "not_committed")
+
+    @property
+    def final(self) -> bool:
+        current = self.current
+        return current is None or not current.owed
+
+    @property
+    def waiting_on(self) -> str | None:
+        current = self.current
+        return current.authority if current and current.owed else None
+
+    @property
+    def exhausted(self) -> bool:
+        current = self.current
+        return current is not None and current.exhausted
+
+    @property
+    def needs_attention(self) -> bool:
+        """Something is owed, or it ended badly and nobody has acknowledged that."""
+        return not self.final or (self.current is not None and self.cancellation is None)
+
+    @property
+    def compensable(self) -> bool:
+        return self.verdict == "approve" and self.final and self.effect != "not_committed"
+
+    @property
+    def cancellation_outcome(self) -> CancellationOutcome:
+        if not self.final:
+            return "unsettled"
+        if self.current is None:
+            return "too_late"
+        return "cancelled" if self.state == "cancelled" else "acknowledged"
+
+    def why(self, now: datetime) -> str | None:
+        current = self.current
+        return current.why(now) if current else None
+
+    def next_actions(self, actor: Actor) -> list[Action]:
+        current, going_on = self.current, not self.final and self.cancellation is None
+        possible: dict[Action, bool] = {
+            "retry": going_on and current is not None and not current.spent,
+            "reconcile": self.effect == "unknown",
+            "reopen": going_on and self.exhausted,
+            "cancel": current is not None and self.cancellation is None,
+            "compensate": self.compensable,
+            "refresh": current is not None and current.reason == GraphBaselineChanged.code,
+        }
+        return [action for action, open_ in possible.items() if open_ and actor.may(*ROLES_FOR[action])]

@@ -1,0 +1,63 @@
+"""The audit trail."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from syncledger.domain.decisions import Decision
+from syncledger.domain.values import now
+
+EventType = Literal[
+    "project.created",
+    "project.updated",
+    "registration.updated",
+    "key.created",
+    "key.revoked",
+    "evidence.added",
+    "evidence.withdrawn",
+    "memory.archived",
+    "proposal.filed",
+    "proposal.superseded",
+    "proposal.withdrawn",
+    "decision.frozen",
+    "decision.updated",
+    "decision.cancel_requested",
+    "decision.reopened",
+    "decision.replayed",
+]
+
+
+class Event(Struct, frozen=True):
+    project: str
+    type: EventType
+    by: str
+    at: datetime
+    data: dict[str, Any]
+    position: int = 0  # until a reader numbers it
+
+
+def event(project: str, type: EventType, by: str, **data: object) -> Event:
+    return Event(project, type, by, now(), data)
+
+
+def events_between(before: Decision | None, after: Decision, by: str, reason: str | None) -> Iterator[Event]:
+    def about(type: EventType, **data: object) -> Event:
+        return event(after.project, type, by, decision_id=after.id, proposal_id=after.proposal_id, **data)
+
+    if before is None:
+        yield about("decision.frozen", verdict=after.verdict, status=after.status)
+        return
+    if after.cancellation and not before.cancellation:
+        yield about("decision.cancel_requested", reason=after.cancellation.reason)
+    updated = False
+    for old, new in zip(before.records, after.records, strict=True):
+        if new.max_attempts > old.max_attempts:
+            yield about("decision.reopened", authority=new.authority, reason=reason)
+        elif old.state == "applied" and new.receipt != old.receipt:
+            yield about("decision.replayed", authority=new.authority)
+        # A claim alone is no news; its outcome will be.
+        updated = updated or (not new.claimed_until and (new.state, new.history) != (old.state, old.history))
+    if updated:
+        yield about("decision.updated", status=after.status, effect=after.effect, reason=after.why(now()))

@@ -1,0 +1,47 @@
+"""The frozen decision: all that a verdict binds."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from syncledger.domain.projects import BaselinePolicy, Mode
+from syncledger.domain.proposals import Baseline
+from syncledger.domain.values import derived_id
+
+Verdict = Literal["approve", "reject"]
+
+
+class Frozen(Struct, frozen=True, kw_only=True):
+    """Only ASCII keys, strings and small integers, so any RFC 8785 library reproduces its fingerprint."""
+
+    project: str
+    decision_id: str
+    graph: str
+    scope: str
+    mode: Mode
+    proposal_id: str
+    proposal_fingerprint: str
+    change_fingerprints: dict[str, str]
+    baseline: Baseline | None
+    baseline_policy: BaselinePolicy
+    evidence_ids: tuple[str, ...]
+    evidence_fingerprint: str
+    policy_revision: int
+    reviewer: str
+    credential_id: str
+    verdict: Verdict
+    reason: str
+    replay_id: str
+    decided_at: str
+
+
+_decoder = msgspec.json.Decoder(Frozen)
+
+
+def read_frozen(canonical: Raw) -> Frozen:
+    return _decoder.decode(canonical)
+
+
+def replay_id_of(project: str, proposal_id: str) -> str:
+    return derived_id("replay", project, proposal_id)

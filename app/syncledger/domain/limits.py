@@ -1,0 +1,18 @@
+"""Every limit that a client can meet."""
+
+BODY_BYTES = 16 * 1024 * 1024
+JSON_DEPTH = 64
+OPERATIONS = 10_000
+EVIDENCE_IDS = 1_000
+ID_LENGTH = 512
+# Beside an id of four-byte characters, a longer name would not fit a PostgreSQL index entry.
+NAME_LENGTH = 100
+TITLE_LENGTH = 1_000
+REASON_LENGTH = 10_000
+BATCH_ITEMS = 500
+PAGE_ITEMS = 1_000
+RECOVERY_ITEMS = 10_000
+ATTEMPTS = 5
+
+# A page or a batch ends with the item that passes this, which bounds memory whatever the items hold.
+BATCH_BYTES = 8 * 1024 * 1024

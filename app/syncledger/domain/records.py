@@ -1,0 +1,94 @@
+"""A sync record: what one authority owes or has done for one decision."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from syncledger.domain import limits
+from syncledger.domain.outcomes import Receipt
+
+State = Literal["pending", "degraded", "stale", "conflict", "applied", "cancelled", "skipped"]
+Effect = Literal["committed", "not_committed", "unknown"]
+InvocationState = Literal["in_flight", "not_sent", "answered", "unanswered", "interrupted"]
+AttemptOutcome = Literal["applied", "stale", "degraded", "conflict", "fenced", "not_sent", "unknown"]
+Chore = Literal["settle", "start", "retry"]
+
+OWED: tuple[State, ...] = ("pending", "degraded")
+ENDED_UNAPPLIED: tuple[State, ...] = ("stale", "conflict", "cancelled")
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    """One numbered try. The call, its answer and a later read-back are separate facts."""
+
+    number: int
+    by: str
+    started_at: datetime
+    invocation_state: InvocationState = "in_flight"
+    outcome: AttemptOutcome | None = None
+    detail: str | None = None
+    dispatch_accepted_at: datetime | None = None
+    receipt_observed_at: datetime | None = None
+    provider_readback_at: datetime | None = None
+    readback: Literal["committed", "not_committed"] | None = None
+
+
+class SyncRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    position: int
+    authority: str
+    change_fingerprint: str | None
+    ordering_keys: tuple[str, ...] = ()
+    state: State = "pending"
+    reason: str | None = None
+    detail: str | None = None
+    history: tuple[Attempt, ...] = ()
+    max_attempts: int = limits.ATTEMPTS
+    claimed_until: datetime | None = None
+    in_doubt: bool = False  # an attempt that is over may have landed, or may still
+    fence: int = 0
+    receipt: Receipt | None = None
+    applied_at: datetime | None = None  # by the store's clock; a replay after a restore does not move it
+    chore: Chore | None = None
+    due_at: datetime | None = None
+    blocked_by: str | None = None  # not stored: read from the queue each time
+
+    @property
+    def owed(self) -> bool:
+        return self.state in OWED
+
+    @property
+    def attempts(self) -> int:
+        return len(self.history)
+
+    @property
+    def last_number(self) -> int:
+        return self.history[-1].number if self.history else 0
+
+    @property
+    def effect(self) -> Effect:
+        if self.state == "applied":
+            return "committed"
+        return "unknown" if self.in_doubt or self.claimed_until else "not_committed"
+
+    @property
+    def spent(self) -> bool:
+        return self.attempts >= self.max_attempts
+
+    @property
+    def exhausted(self) -> bool:
+        """A last attempt that may have landed is not a failed one."""
+        return self.owed and self.spent and self.effect == "not_committed"
+
+    def in_flight(self, now: datetime) -> bool:
+        return self.claimed_until is not None and self.claimed_until > now
+
+    def claimable(self, now: datetime) -> bool:
+        return self.owed and not (self.spent or self.blocked_by or self.in_flight(now))
+
+    def why(self, now: datetime) -> str | None:
+        if self.claimed_until:
+            return "attempt_in_flight" if self.in_flight(now) else "attempt_interrupted"
+        if self.blocked_by:
+            return "blocked_by_earlier_decision"
+        return self.reason or ("queued" if self.owed else None)
