@@ -1,0 +1,1 @@
+"""Stores that own their data and their transactions."""

@@ -1,0 +1,1 @@
+"""Foundation: agent memories and their lifecycle."""

@@ -1,0 +1,157 @@
+"""What Foundation does outside review: candidates, archivals, registration, and reading."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.structs import asdict, replace
+from sqlalchemy import Select, select
+from sqlalchemy.dialects.postgresql import insert
+
+from syncledger.authorities.foundation import effect
+from syncledger.authorities.foundation.rules import ARCHIVABLE, MemoryHead, MemoryState, Registration
+from syncledger.authorities.foundation.tables import archivals, idempotency_keys, memories, registrations, transitions
+from syncledger.db.database import Database
+from syncledger.db.failures import isolating
+from syncledger.db.idempotency import Once
+from syncledger.db.paging import Listing, Page, Paging
+from syncledger.db.rows import Insert, Query, Writes, as_array, keys_of, lookup, matching, write
+from syncledger.domain import limits
+from syncledger.domain.problems import InvalidRequest, MemoryConflict, NotFound
+from syncledger.domain.values import fingerprint
+
+
+class MemoryTransition(Struct, frozen=True):
+    from_state: MemoryState | None
+    to_state: MemoryState
+    replay_id: str | None
+    at: datetime
+
+
+class SizedHead(MemoryHead, frozen=True):
+    size: int
+
+
+class Memory(SizedHead, frozen=True):
+    content: Raw
+    transitions: tuple[MemoryTransition, ...]
+
+
+class Candidate(Struct, frozen=True):
+    id: str
+    content: Raw
+    scope: str
+    evidence_ids: tuple[str, ...]
+
+
+class _Archival(Struct, frozen=True):
+    id: str
+    at: datetime
+
+
+_HISTORY = as_array(
+    select(transitions)
+    .where(transitions.c.project == memories.c.project, transitions.c.memory_id == memories.c.id)
+    .order_by(transitions.c.version)
+    .correlate(memories)
+).label("transitions")
+
+
+def _listed(filters: frozenset[str]) -> Select[Any]:
+    return select(memories, _HISTORY).where(matching(memories, *filters))
+
+
+_MEMORIES = Query(lookup(memories, "keys", memories, _HISTORY), Memory)
+_HEADS = Query(lookup(memories, "keys", *effect.HEAD_COLUMNS, memories.c.size), SizedHead)
+_LISTING = Listing(_listed, "id", Memory)
+_REGISTRATION = Query(select(registrations).where(matching(registrations, "project")), Registration)
+_ARCHIVALS = Query(lookup(archivals, "keys"), _Archival)
+_ADD_ARCHIVALS = Insert(archivals, existing="keep")
+
+
+class Memories:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def find(self, project: str, ids: Iterable[str]) -> dict[str, Memory]:
+        keys = keys_of(memories, ((project, id) for id in ids))
+        async with self._database.read() as tx:
+            heads = await _HEADS.all(tx, keys=keys)
+            if len(heads) > 1 and sum(head.size for head in heads) > limits.BODY_BYTES:
+                raise InvalidRequest.at("/changes/foundation", "These memories hold more than 16 MiB. Name fewer.")
+            return {memory.id: memory for memory in await _MEMORIES.all(tx, keys=keys)}
+
+    async def heads(self, project: str, ids: Iterable[str]) -> list[SizedHead]:
+        async with self._database.read() as tx:
+            return await _HEADS.all(tx, keys=keys_of(memories, ((project, id) for id in ids)))
+
+    async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
+        async with self._database.read() as tx:
+            return await _LISTING.page(tx, paging, project=project, state=state, scope=scope)
+
+    async def file(self, project: str, candidate: Candidate, once: Once | None = None) -> Memory:
+        """Filing the same candidate again returns the memory as it now is."""
+        head = MemoryHead(
+            project,
+            candidate.id,
+            candidate.scope,
+            "candidate",
+            fingerprint(candidate.content),
+            candidate.evidence_ids,
+            1,
+        )
+        key = project, candidate.id
+
+        async def transaction(_: Sequence[Candidate]) -> list[Memory]:
+            async with self._database.begin() as tx:
+                await idempotency_keys.take(tx, once, candidate.id)
+                locked = await effect.lock(tx, [key])
+                if not locked.memories:
+                    rows: Writes = {
+                        effect.ADD_MEMORIES: [effect.memory_row(head, candidate.content)],
+                        effect.ADD_TRANSITIONS: [effect.transition_row(None, head, None, locked.at)],
+                    }
+                    await write(tx, rows)
+                elif replace(locked.memories[0], state=head.state, version=head.version) != head:
+                    raise MemoryConflict
+                return await _MEMORIES.all(tx, keys=keys_of(memories, [key]))
+
+        (result,) = await isolating(transaction, [candidate])
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def archive(self, project: str, memory_id: str, archival_id: str) -> tuple[Memory, datetime]:
+        """A memory that is already out of use is left as it is."""
+        key = project, memory_id
+        async with self._database.begin() as tx:
+            locked = await effect.lock(tx, [key])
+            if not locked.memories:
+                raise NotFound.no("memory")
+            before = locked.memories[0]
+            moved = [replace(before, state="archived", version=before.version + 1)] * (before.state in ARCHIVABLE)
+            rows: Writes = {
+                effect.MOVE_MEMORIES: moved,
+                effect.ADD_TRANSITIONS: [effect.transition_row(before.state, each, None, locked.at) for each in moved],
+                _ADD_ARCHIVALS: [{"project": project, "id": archival_id, "at": locked.at}],
+            }
+            await write(tx, rows)
+            return await _MEMORIES.one(tx, keys=keys_of(memories, [key])), locked.at
+
+    async def archivals_seen(self, project: str, ids: Iterable[str]) -> dict[str, datetime]:
+        async with self._database.read() as tx:
+            seen = await _ARCHIVALS.all(tx, keys=keys_of(archivals, ((project, id) for id in ids)))
+        return {archival.id: archival.at for archival in seen}
+
+    async def registration(self, project: str) -> Registration:
+        async with self._database.read() as tx:
+            return await _REGISTRATION.first(tx, project=project) or Registration(project, False, ())
+
+    async def register(self, registration: Registration, keep_revoked: bool = False) -> None:
+        changes: dict[str, Any] = {"scopes": list(registration.scopes)}
+        statement = insert(registrations).values(asdict(registration) | changes)
+        if not keep_revoked:
+            changes["active"] = registration.active
+        async with self._database.begin() as tx:
+            await tx.execute(statement.on_conflict_do_update(index_elements=["project"], set_=changes))

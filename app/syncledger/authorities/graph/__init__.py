@@ -1,0 +1,1 @@
+"""The Graph: nodes and edges, changed only by approved decisions."""

@@ -1,0 +1,186 @@
+"""What a change does to a graph, and when it no longer may."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref, by_element, fingerprint_or_none
+from syncledger.domain.proposals import Baseline
+from syncledger.domain.values import fingerprint_of
+
+
+class Expected(Struct, frozen=True, omit_defaults=True):
+    """What a change would overwrite in one element, when it was filed. A fingerprint of None means absent."""
+
+    existed: bool = False
+    element: str | None = None  # for an upsert or a delete
+    properties: dict[str, str | None] | None = None  # for merges alone
+
+
+class GraphChange(Struct, frozen=True):
+    operations: list[Operation]
+    expected: dict[Kind, dict[str, Expected]]
+
+
+read_change = msgspec.json.Decoder(GraphChange).decode
+
+
+class Transition(Struct, frozen=True):
+    before: Element | None
+    after: Element | None
+
+    @property
+    def change(self) -> Literal["added", "changed", "removed", "unchanged"]:
+        if self.before == self.after:
+            return "unchanged"
+        return "added" if self.before is None else "removed" if self.after is None else "changed"
+
+
+class Objection(Struct, frozen=True):
+    pointer: str
+    detail: str
+    hopeless: bool = False  # no other decision could make way for it, so it is refused when filed
+
+
+@dataclass(slots=True)
+class Needs:
+    """What must be loaded to judge some changes."""
+
+    elements: set[Ref] = field(default_factory=set)
+    endpoints: set[str] = field(default_factory=set)
+    deleted_nodes: set[str] = field(default_factory=set)
+
+    def add(self, operations: Iterable[Operation]) -> "Needs":
+        for operation in operations:
+            self.elements.add(operation.ref)
+            if operation.source is not None and operation.target is not None:
+                self.endpoints.update((operation.source, operation.target))
+            elif operation.op == "delete_node":
+                self.deleted_nodes.add(operation.id)
+        return self
+
+
+@dataclass(slots=True)
+class Neighbourhood:
+    """The part of one graph that was loaded."""
+
+    revision: int
+    elements: dict[Ref, Element]
+    nodes: set[str]  # known to exist
+    edges_at: dict[str, set[str]]  # for nodes to delete: all of their edges, or more than the changes could remove
+
+    def advance(self, transitions: Mapping[Ref, Transition]) -> None:
+        self.revision += 1
+        for (kind, id), transition in transitions.items():
+            if transition.after is None:
+                self.elements.pop((kind, id), None)
+            else:
+                self.elements[kind, id] = transition.after
+            if kind == "node":
+                (self.nodes.add if transition.after else self.nodes.discard)(id)
+            elif self.edges_at:
+                for node in transition.before.endpoints if transition.before else ():
+                    self.edges_at.get(node, set()).discard(id)
+                for node in transition.after.endpoints if transition.after else ():
+                    self.edges_at.get(node, set()).add(id)
+
+
+def draw_up(
+    operations: list[Operation], elements: Mapping[Ref, Element], revision: int
+) -> tuple[GraphChange, Baseline]:
+    """Binds operations to the values that they would overwrite in `elements`."""
+    expected: dict[Kind, dict[str, Expected]] = {"node": {}, "edge": {}}
+    for (kind, id), steps in by_element(operations).items():
+        element = elements.get((kind, id))
+        if all(operation.merges for _, operation in steps):
+            now = element.properties if element else {}
+            names = (name for _, each in steps for name in (*(each.properties or ()), *(each.unset or ())))
+            values = {name: fingerprint_or_none(now.get(name)) for name in names}
+            expected[kind][id] = Expected(element is not None, properties=values)
+        else:
+            expected[kind][id] = Expected(element is not None, element=fingerprint_or_none(element))
+    return GraphChange(operations, expected), Baseline(revision, fingerprint_of(expected))
+
+
+def judge(
+    change: GraphChange, graph: Neighbourhood, exact_revision: int | None = None
+) -> tuple[dict[Ref, Transition], list[Objection]]:
+    """Each named element before and after, and every reason why the change may not be applied."""
+    objections = []
+    if exact_revision is not None and graph.revision != exact_revision:
+        objections.append(Objection("/baseline", f"The graph is at revision {graph.revision}, not {exact_revision}."))
+
+    steps_of = by_element(change.operations)
+    transitions = {}
+    for ref, steps in steps_of.items():
+        before = after = graph.elements.get(ref)
+        for step in steps:
+            operation = step[1]
+            if operation.merges and after and after.shape != operation.shape:
+                objections.append(_objection(step, "the edge has other endpoints or another type", hopeless=True))
+            after = operation.applied_to(after)
+        transitions[ref] = Transition(before, after)
+        if moved := _moved(change.expected[ref[0]][ref[1]], before, after):
+            objections.append(_objection(steps[0], moved))
+
+    # Judged on the result, so the order of a proposal's operations on different elements does not matter.
+    for (kind, id), transition in transitions.items():
+        if kind == "edge" and transition.after:
+            for end, node in zip(("source", "target"), transition.after.endpoints, strict=True):
+                own = transitions.get(("node", node))
+                if not (own.after if own else node in graph.nodes):
+                    fault = f"its {end} {node!r} is neither in the graph nor left there by this proposal"
+                    objections.append(_objection(steps_of[kind, id][-1], fault, f"/{end}", hopeless=True))
+        elif kind == "node" and transition.after is None:
+            left = (edge for edge in graph.edges_at.get(id, ()) if ("edge", edge) not in transitions)
+            if edge := min(left, default=None):
+                objections.append(_objection(steps_of[kind, id][-1], f"the node still has the edge {edge!r}"))
+    return transitions, objections
+
+
+def inverse(operations: Sequence[Operation], transitions: Mapping[Ref, Transition]) -> list[Operation]:
+    """Operations that put back what these changed. A merge is undone by a merge, which spares others' properties."""
+    undo = []
+    for (kind, id), steps in by_element(operations).items():
+        if (transition := transitions.get((kind, id))) is None:
+            continue
+        before, after = transition.before, transition.after
+        if before is None:
+            undo.append(Operation("delete_node" if kind == "node" else "delete_edge", id))
+        elif after and after.labels == before.labels and all(operation.merges for _, operation in steps):
+            old = {name: value for name, value in before.properties.items() if after.properties.get(name) != value}
+            new = tuple(name for name in after.properties if name not in before.properties)
+            undo.append(Operation("merge_node" if kind == "node" else "merge_edge", id, None, *before.shape, old, new))
+        else:
+            undo.append(
+                Operation(
+                    "upsert_node" if kind == "node" else "upsert_edge",
+                    id,
+                    before.labels,
+                    *before.shape,
+                    before.properties,
+                )
+            )
+    return undo
+
+
+def _moved(expected: Expected, before: Element | None, after: Element | None) -> str | None:
+    """A value that is already what the change would write has not moved."""
+    if expected.properties is None:
+        return None if before == after or fingerprint_or_none(before) == expected.element else "it has changed"
+    if before is None or after is None:
+        return "it has been deleted" if expected.existed else None
+    for name, filed in expected.properties.items():
+        value = before.properties.get(name)
+        if value != after.properties.get(name) and fingerprint_or_none(value) != filed:
+            return f"its property {name!r} has changed"
+    return None
+
+
+def _objection(step: tuple[int, Operation], fault: str, field: str = "", hopeless: bool = False) -> Objection:
+    index, operation = step
+    detail = f"Graph operation {index + 1} ({operation.op} {operation.id!r}): {fault}."
+    return Objection(f"/changes/graph/{index}{field}", detail, hopeless)

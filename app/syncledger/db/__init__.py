@@ -1,0 +1,1 @@
+"""PostgreSQL plumbing shared by the ledger and the bundled authorities."""

@@ -1,0 +1,155 @@
+"""Transactions with a deadline that holds against a frozen server."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any
+
+import psycopg
+from sqlalchemy import MetaData, column, event, select, table
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from syncledger.db.failures import Cause, StoreFailure, cause_of
+
+Transaction = AsyncConnection
+
+POOL_SIZE = 16
+log = logging.getLogger(__name__)
+
+
+def deadline_in(seconds: float) -> float:
+    return asyncio.get_running_loop().time() + seconds
+
+
+def passed(deadline: float) -> bool:
+    return asyncio.get_running_loop().time() >= deadline
+
+
+class _SeveringConnection(psycopg.AsyncConnection[Any]):
+    async def cancel_safe(self, *, timeout: float = 30.0) -> None:
+        # psycopg would ask the server to cancel and wait for its answer, which a frozen server never gives.
+        with suppress(OSError), socket.socket(fileno=os.dup(self.fileno())) as wire:
+            wire.shutdown(socket.SHUT_RDWR)
+
+
+class Database:
+    """One store's schema in a PostgreSQL database. Every failure leaves it as a `StoreFailure`."""
+
+    def __init__(self, metadata: MetaData, url: str, timeout: float) -> None:
+        self.name = str(metadata.schema)
+        self.timeout = timeout
+        self._revision = metadata.info["revision"]
+        self._last_cause: Cause | None = None
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=lambda: _SeveringConnection.connect(
+                url, client_encoding="utf8", fallback_application_name="syncledger"
+            ),
+            # We send BEGIN ourselves, so that its round trip also carries the settings below.
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+            pool_size=POOL_SIZE,
+            max_overflow=0,
+            pool_timeout=None,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            hide_parameters=True,
+        )
+        event.listen(self._engine.sync_engine, "handle_error", _distrust_pool)
+        milliseconds = round(2000 * timeout)
+        # Local to the transaction, or a pooler would hand them to a stranger.
+        self._settings = (
+            # Without these two, a session that we abandoned would keep its locks.
+            f"SET LOCAL statement_timeout = {milliseconds};"
+            f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds};"
+            # A plan prepared while a table was small would go on scanning it as it grows.
+            "SET LOCAL enable_seqscan = off;"
+            "SET LOCAL jit = off;"
+            "SET LOCAL timezone = 'UTC'"
+        )
+
+    def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
+        """Commits when the block ends."""
+        return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", deadline, writes=True)
+
+    def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
+        """One snapshot for the whole block."""
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", deadline, writes=False)
+
+    async def check(self) -> None:
+        """Passes if the server answers and has the schema that this code was written for."""
+        versions = table("alembic_version", column("version_num"), schema=self.name)
+        async with self.read() as tx:
+            revision = await tx.scalar(select(versions.c.version_num))
+        if revision != self._revision:
+            raise StoreFailure(self.name, Cause.SCHEMA)
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+    @asynccontextmanager
+    async def _transaction(self, begin: str, deadline: float | None, writes: bool) -> AsyncIterator[Transaction]:
+        deadline = deadline or deadline_in(self.timeout)
+        connection = self._engine.connect()
+        commit_sent = finished = False
+        try:
+            if passed(deadline):
+                raise TimeoutError
+            async with asyncio.timeout_at(deadline):
+                await self._open(connection, begin)
+                yield connection
+                if not writes:
+                    await connection.exec_driver_sql("END")
+                elif passed(deadline):
+                    raise TimeoutError
+                else:
+                    commit_sent = True
+                    await connection.commit()
+                finished = True
+            self._last_cause = None
+        except (DBAPIError, TimeoutError) as error:
+            raise self._failure(getattr(error, "orig", error), commit_sent) from None
+        except Exception:
+            finished = await _rolled_back(connection, deadline)
+            raise
+        finally:
+            if connection.sync_connection is not None:
+                if not finished:
+                    await connection.invalidate()
+                await connection.close()
+
+    async def _open(self, connection: AsyncConnection, begin: str) -> None:
+        await connection.start()
+        try:
+            await connection.exec_driver_sql(f"{begin}; {self._settings}")
+        except DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            # It died in the pool, which is now emptied. That must not cost the caller an attempt.
+            await connection.rollback()
+            await connection.exec_driver_sql(f"{begin}; {self._settings}")
+
+    def _failure(self, error: BaseException, commit_sent: bool) -> StoreFailure:
+        failure = StoreFailure(self.name, cause_of(error), commit_sent)
+        if failure.cause is not self._last_cause or failure.cause is Cause.STATEMENT:  # an outage is logged once
+            log.warning("%s %s", failure, error)
+        self._last_cause = failure.cause
+        return failure
+
+
+async def _rolled_back(connection: AsyncConnection, deadline: float) -> bool:
+    with suppress(DBAPIError, TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await connection.rollback()
+            return True
+    return False
+
+
+def _distrust_pool(context: ExceptionContext) -> None:
+    # After a missed deadline the idle connections may be just as silent, and each would cost another deadline.
+    context.invalidate_pool_on_disconnect = True

@@ -1,0 +1,76 @@
+"""Why a transaction failed, in our own words, and whether it may have committed all the same."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from enum import Enum
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Cause(Enum):
+    UNREACHABLE = "The store could not be reached, or the connection was lost."
+    DEADLINE = "The store did not answer in time."
+    UNABLE = "The store cannot take writes right now."
+    CREDENTIALS = "The store refused our credentials or privileges."
+    SCHEMA = "The store's schema is missing or of another version. Run 'syncledger migrate'."
+    CONTENTION = "The store gave way to a concurrent transaction."
+    STATEMENT = "The store refused a statement. The service's log has its words."
+
+
+# By SQLSTATE, or else by its class.
+_CAUSES = {
+    "08": Cause.UNREACHABLE,
+    "23505": Cause.CONTENTION,
+    "25": Cause.UNABLE,
+    "28": Cause.CREDENTIALS,
+    "3F": Cause.SCHEMA,
+    "40": Cause.CONTENTION,
+    "42501": Cause.CREDENTIALS,
+    "42703": Cause.SCHEMA,
+    "42P01": Cause.SCHEMA,
+    "53": Cause.UNABLE,
+    "57": Cause.UNREACHABLE,
+    "57014": Cause.DEADLINE,
+    "58": Cause.UNABLE,
+}
+# libpq reports a refused login with no SQLSTATE.
+_REFUSED_LOGIN = ("authentication failed", "no password supplied", "pg_hba.conf", "not permitted to log in")
+
+
+def cause_of(error: BaseException) -> Cause:
+    if isinstance(error, TimeoutError):
+        return Cause.DEADLINE
+    if sqlstate := getattr(error, "sqlstate", None):
+        return _CAUSES.get(sqlstate) or _CAUSES.get(sqlstate[:2], Cause.STATEMENT)
+    return Cause.CREDENTIALS if any(words in str(error) for words in _REFUSED_LOGIN) else Cause.UNREACHABLE
+
+
+class StoreFailure(Exception):
+    def __init__(self, store: str, cause: Cause, commit_sent: bool = False) -> None:
+        super().__init__(f"{store}: {cause.value}")
+        self.store = store
+        self.cause = cause
+        self.commit_sent = commit_sent
+
+    @property
+    def outage(self) -> bool:
+        return self.commit_sent or self.cause not in (Cause.CONTENTION, Cause.STATEMENT)
+
+
+async def isolating(
+    transaction: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]], items: Sequence[Item], tries: int = 3
+) -> list[Result | Exception]:
+    """Runs the items together. If one of them spoils the transaction, only that one gets the error."""
+    try:
+        return list(await transaction(items))
+    except Exception as error:
+        failure = error if isinstance(error, StoreFailure) else None
+        if failure and failure.outage:
+            return [error] * len(items)
+        if failure and failure.cause is Cause.CONTENTION and tries > 1:
+            return await isolating(transaction, items, tries - 1)
+        if len(items) == 1:
+            return [error]
+    half = len(items) // 2
+    return await isolating(transaction, items[:half], tries) + await isolating(transaction, items[half:], tries)

@@ -1,0 +1,78 @@
+"""The background loop's work list."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Select, bindparam, exists, func, or_, select, true
+
+from syncledger.db.database import Database
+from syncledger.db.rows import Query, Update, constant, matching, write
+from syncledger.db.schema import Time
+from syncledger.domain import limits
+from syncledger.domain.decisions import DecisionKey
+from syncledger.domain.records import Chore
+from syncledger.ledger.decisions import blocker
+from syncledger.ledger.tables import decisions, projects, sync_records
+
+# Short enough that a receipt is found within five seconds of a store's return.
+SHORTEST_PAUSE, LONGEST_PAUSE = timedelta(seconds=1), timedelta(seconds=4)
+
+
+class Due(Struct):
+    project: str
+    decision_id: str
+    position: int
+    size: int
+    decided_at: datetime
+    due_at: datetime
+
+    @property
+    def key(self) -> DecisionKey:
+        return self.project, self.decision_id
+
+
+def _due(chore: Chore) -> Select[Any]:
+    def of_decision(name: str) -> Any:
+        same = decisions.c.project == sync_records.c.project, decisions.c.id == sync_records.c.decision_id
+        return select(decisions.c[name]).where(*same).scalar_subquery().label(name)
+
+    statement = (
+        select(*sync_records.primary_key, sync_records.c.due_at, of_decision("size"), of_decision("decided_at"))
+        .where(matching(sync_records, "authority"), sync_records.c.chore == constant(chore))
+        .where(sync_records.c.due_at <= bindparam("now", type_=Time))
+        .order_by(sync_records.c.due_at)
+        .limit(limits.BATCH_ITEMS)
+    )
+    return statement if chore == "settle" else statement.where(blocker().is_(None))
+
+
+def _taken(chore: Chore, lock: bool) -> Select[Any]:
+    statement = _due(chore)
+    if lock:
+        statement = statement.with_for_update(of=sync_records, key_share=True, skip_locked=True)
+    if chore != "retry":
+        return statement
+    retries = statement.where(sync_records.c.project == projects.c.id).correlate(projects).lateral()
+    automatic = func.json_extract_path_text(projects.c.policy, constant("recovery")) == constant("automatic")
+    return select(retries).select_from(projects.join(retries, true())).where(automatic).limit(limits.BATCH_ITEMS)
+
+
+CHORES: tuple[Chore, ...] = ("settle", "start", "retry")
+_ANY = select(or_(*(exists(_taken(chore, lock=False)) for chore in CHORES)))
+_TAKE = {chore: Query(_taken(chore, lock=True), Due) for chore in CHORES}
+_POSTPONE = Update(sync_records, "due_at")
+
+
+async def take(ledger: Database, authority: str, now: datetime) -> dict[Chore, list[Due]]:
+    """Postpones what it returns: other replicas leave it alone, and it comes up again if this one fails at it."""
+    async with ledger.read() as tx:
+        if not await tx.scalar(_ANY, {"authority": authority, "now": now}):
+            return {}
+    async with ledger.begin() as tx:
+        taken = {chore: await query.all(tx, authority=authority, now=now) for chore, query in _TAKE.items()}
+        everything = [due for each in taken.values() for due in each]
+        for due in everything:
+            due.due_at = now + min(max((now - due.decided_at) / 2, SHORTEST_PAUSE), LONGEST_PAUSE)
+        await write(tx, {_POSTPONE: everything})
+    return {chore: each for chore, each in taken.items() if each}

@@ -1,0 +1,57 @@
+"""The audit trail, in an order that a cursor can follow.
+
+A number taken before a commit would let a reader pass an event that commits late. So writers leave events unnumbered,
+and whoever reads next numbers the ones that have committed.
+"""
+
+from sqlalchemy import BigInteger, Integer, Update, bindparam, column, exists, func, literal_column, select, update
+
+from syncledger.db.database import Database, Transaction
+from syncledger.db.rows import Insert, Query, matching, write
+from syncledger.domain.events import Event
+from syncledger.ledger.tables import events, projects
+
+ADD_EVENTS = Insert(events)
+
+_MOST = bindparam("most", type_=Integer)
+_UNNUMBERED = events.c.position == literal_column("0")
+_ANY_UNNUMBERED = select(exists().where(matching(events, "project"), _UNNUMBERED))
+_LOCK_NUMBERING = select(projects.c.id).where(projects.c.id == bindparam("project")).with_for_update(key_share=True)
+_FOLLOWING = Query(
+    select(events)
+    .where(matching(events, "project"), events.c.position > bindparam("after", type_=BigInteger))
+    .order_by(events.c.position)
+    .limit(_MOST),
+    Event,
+)
+
+
+def _numbering() -> Update:
+    waiting, numbered = events.alias(), events.alias()
+    last = select(func.max(numbered.c.position)).where(numbered.c.project == bindparam("of")).scalar_subquery()
+    oldest = (
+        select(column("ctid").label("place"), (last + func.row_number().over(order_by=waiting.c.id)).label("position"))
+        .where(waiting.c.project == bindparam("of"), waiting.c.position == literal_column("0"))
+        .order_by(waiting.c.id)
+        .limit(_MOST)
+        .subquery()
+    )
+    return update(events).values(position=oldest.c.position).where(literal_column("events.ctid") == oldest.c.place)
+
+
+_NUMBER = _numbering()
+
+
+async def add(tx: Transaction, *new: Event) -> None:
+    await write(tx, {ADD_EVENTS: new})
+
+
+async def following(ledger: Database, project: str, after: int, most: int) -> list[Event]:
+    async with ledger.read() as tx:
+        found = await _FOLLOWING.all(tx, project=project, after=after, most=most)
+        if len(found) == most or not await tx.scalar(_ANY_UNNUMBERED, {"project": project}):
+            return found
+    async with ledger.begin() as tx:
+        await tx.execute(_LOCK_NUMBERING, {"project": project})
+        await tx.execute(_NUMBER, {"of": project, "most": most})
+        return await _FOLLOWING.all(tx, project=project, after=after, most=most)

@@ -1,0 +1,112 @@
+"""Projects, their policy revisions, and how much waits in each."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ARRAY, Select, Text, any_, bindparam, func, select
+
+from syncledger.db.database import Transaction
+from syncledger.db.paging import Listing, Page, Paging
+from syncledger.db.rows import Insert, Query, as_array, constant, write
+from syncledger.domain.decisions import DecisionState
+from syncledger.domain.events import Event
+from syncledger.domain.projects import Policy, Project
+from syncledger.domain.values import now
+from syncledger.ledger.events import ADD_EVENTS
+from syncledger.ledger.tables import decisions, policy_revisions, projects, proposals, standings
+
+
+class BacklogPart(Struct, frozen=True):
+    state: DecisionState
+    waiting_on: str | None
+    count: int
+    exhausted: int
+    oldest: datetime
+
+
+class Summary(Project, frozen=True):
+    open_proposals: int
+    backlog: tuple[BacklogPart, ...]
+
+
+class PolicyRevision(Struct, frozen=True):
+    revision: int
+    authorities: tuple[str, ...]
+    policy: Policy
+    by: str
+    at: datetime
+
+
+def _among(filters: frozenset[str], statement: Select[Any]) -> Select[Any]:
+    return statement.where(projects.c.id == any_(bindparam("ids", type_=ARRAY(Text)))) if filters else statement
+
+
+def _summaries(filters: frozenset[str]) -> Select[Any]:
+    open_proposals = select(func.count()).where(
+        proposals.c.project == projects.c.id, proposals.c.status == constant("open")
+    )
+    parts = (
+        select(
+            standings.c.state,
+            standings.c.waiting_on,
+            func.count().label("count"),
+            func.count().filter(standings.c.exhausted).label("exhausted"),
+            func.min(standings.c.decision_id.cast(Text).collate("C")).label("first"),
+        )
+        .where(standings.c.project == projects.c.id, standings.c.needs_attention)
+        .group_by(standings.c.state, standings.c.waiting_on)
+        .correlate(projects)
+        .subquery()
+    )
+    oldest = select(decisions.c.decided_at).where(
+        decisions.c.project == projects.c.id, decisions.c.id == parts.c.first.cast(decisions.c.id.type)
+    )
+    backlog = select(parts, oldest.correlate(projects, parts).scalar_subquery().label("oldest")).correlate(projects)
+    columns = open_proposals.scalar_subquery().label("open_proposals"), as_array(backlog).label("backlog")
+    return _among(filters, select(projects, *columns))
+
+
+_ONE = select(projects).where(projects.c.id == bindparam("id"))
+_FIND, _LOCK = Query(_ONE, Project), Query(_ONE.with_for_update(key_share=True), Project)
+_SUMMARIES = Listing(_summaries, "id", Summary)
+_REVISIONS = Listing(
+    lambda _: select(policy_revisions).where(policy_revisions.c.project == bindparam("id")), "revision", PolicyRevision
+)
+_SAVE, _ADD_REVISIONS = Insert(projects, existing="replace"), Insert(policy_revisions, existing="keep")
+
+
+async def find(tx: Transaction, id: str) -> Project | None:
+    return await _FIND.first(tx, id=id)
+
+
+async def lock(tx: Transaction, id: str) -> Project | None:
+    """Also keeps two callers from creating the same project."""
+    await tx.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(f"syncledger project {id}", 0))))
+    return await _LOCK.first(tx, id=id)
+
+
+async def all_ids(tx: Transaction) -> list[str]:
+    return list(await tx.scalars(select(projects.c.id).order_by(projects.c.id)))
+
+
+async def summaries(tx: Transaction, ids: Collection[str] | None, paging: Paging) -> Page[Summary]:
+    """No `ids` means every project."""
+    return await _SUMMARIES.page(tx, paging, ids=None if ids is None else list(ids))
+
+
+async def revisions(tx: Transaction, id: str, paging: Paging) -> Page[PolicyRevision]:
+    return await _REVISIONS.page(tx, paging, id=id)
+
+
+async def save(tx: Transaction, project: Project, by: str, events: Iterable[Event]) -> None:
+    revision = {
+        "project": project.id,
+        "revision": project.policy_revision,
+        "authorities": project.authorities,
+        "policy": project.policy,
+        "by": by,
+        "at": now(),
+    }
+    await write(tx, {_SAVE: [project], _ADD_REVISIONS: [revision], ADD_EVENTS: list(events)})

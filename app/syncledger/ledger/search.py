@@ -1,0 +1,150 @@
+"""Finding decisions: lists, the backlog, and whose replay id is whose."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, any_, bindparam, func, or_, select, true
+
+from syncledger.db.database import Transaction
+from syncledger.db.paging import Listing, Page, Paging
+from syncledger.db.rows import ONE, Query, constant, matching
+from syncledger.db.schema import Id, Time
+from syncledger.domain.decisions import Decision, DecisionKey, DecisionState
+from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.proposals import ordering_key
+from syncledger.ledger import decisions
+from syncledger.ledger.proposals import evidence_key
+from syncledger.ledger.tables import decisions as frozen
+from syncledger.ledger.tables import mentions, proposals, standings, sync_records
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    status: str | None = None
+    state: DecisionState | None = None
+    exhausted: bool | None = None
+    needs_attention: bool | None = None
+    evidence_id: str | None = None
+    memory_id: str | None = None
+
+
+class Owed(Struct, frozen=True):
+    """Enough of an unfinished decision to plan its recovery."""
+
+    project: str
+    decision_id: str
+    sequence: int
+    waiting_on: str
+    status: str
+    exhausted: bool
+    scope: str
+    size: int
+    ordering_keys: tuple[str, ...]
+
+    @property
+    def key(self) -> DecisionKey:
+        return self.project, self.decision_id
+
+
+class _Listed(Struct, frozen=True):
+    decision_id: str
+
+
+def _listed(filters: frozenset[str]) -> Select[Any]:
+    statement = select(standings.c.decision_id).where(matching(standings, *filters & {"project", "status", "state"}))
+    if "unapplied" in filters:
+        statement = statement.where(standings.c.state != constant("applied"))
+    for flag in ("exhausted", "needs_attention"):
+        if flag in filters:
+            statement = statement.where(standings.c[flag])
+        if f"not_{flag}" in filters:
+            statement = statement.where(~standings.c[flag])
+    for name in sorted(filters & {"evidence_key", "memory_key"}):
+        decided = select(proposals.c.decision_id).where(
+            proposals.c.project == mentions.c.project, proposals.c.id == mentions.c.proposal_id
+        )
+        named = select(decided.scalar_subquery()).where(
+            matching(mentions, "project"), mentions.c.key == bindparam(name)
+        )
+        statement = statement.where(standings.c.decision_id == any_(func.array(named.scalar_subquery())))
+    return statement
+
+
+def _backlog() -> Select[Any]:
+    projects = func.unnest(bindparam("projects", type_=ARRAY(Text))).table_valued("id").render_derived()
+    authority, since, until = (
+        bindparam("authority", type_=Text),
+        bindparam("since", type_=Time),
+        bindparam("until", type_=Time),
+    )
+    head = (
+        select(frozen.c.scope, frozen.c.size, frozen.c.decided_at)
+        .where(frozen.c.project == standings.c.project, frozen.c.id == standings.c.decision_id)
+        .limit(ONE)
+        .lateral()
+    )
+    keys = select(func.unnest(sync_records.c.ordering_keys)).where(
+        sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id
+    )
+    most = bindparam("most", type_=Integer)
+    owed = (
+        select(*(each for each in standings.c if each.name in Owed.__struct_fields__), head.c.scope, head.c.size)
+        .add_columns(func.array(keys.scalar_subquery()).label("ordering_keys"))
+        .join_from(standings, head, true())
+        .where(standings.c.project == projects.c.id, standings.c.waiting_on.is_not(None))
+        .where(standings.c.sequence > bindparam("after", type_=BigInteger))
+        .where(or_(authority.is_(None), standings.c.waiting_on == authority))
+        .where(or_(since.is_(None), head.c.decided_at >= since), or_(until.is_(None), head.c.decided_at < until))
+        .order_by(standings.c.sequence)
+        .limit(most)
+        .lateral()
+    )
+    return select(owed).select_from(projects.join(owed, true())).order_by(owed.c.sequence).limit(most)
+
+
+_LISTING = Listing(_listed, "decision_id", _Listed)
+_BACKLOG = Query(_backlog(), Owed)
+_KNOWN = select(frozen.c.project, frozen.c.replay_id).where(
+    frozen.c.replay_id == any_(bindparam("ids", type_=ARRAY(Id)))
+)
+
+
+async def page(tx: Transaction, project: str, paging: Paging, filters: Filters) -> Page[Decision]:
+    state = filters.state or (filters.status and filters.status.rpartition("_")[2])
+    flags = {"exhausted": filters.exhausted, "needs_attention": filters.needs_attention}
+    listed = await _LISTING.page(
+        tx,
+        paging,
+        project=project,
+        status=filters.status,
+        state=state,
+        unapplied=True if state and state != "applied" else None,
+        evidence_key=filters.evidence_id and evidence_key(filters.evidence_id),
+        memory_key=filters.memory_id and ordering_key(FOUNDATION, filters.memory_id),
+        **{name if wanted else f"not_{name}": True for name, wanted in flags.items() if wanted is not None},
+    )
+    keys = [(project, item.decision_id) for item in listed.items]
+    found = await decisions.find(tx, keys)
+    return Page([found[key] for key in keys], listed.next_cursor)
+
+
+async def backlog(
+    tx: Transaction,
+    projects: Sequence[str],
+    after: int,
+    most: int,
+    authority: str | None,
+    since: datetime | None,
+    until: datetime | None,
+) -> list[Owed]:
+    """Oldest first."""
+    return await _BACKLOG.all(
+        tx, projects=list(projects), after=after, most=most, authority=authority, since=since, until=until
+    )
+
+
+async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[str]) -> set[str]:
+    return {row.replay_id for row in await tx.execute(_KNOWN, {"ids": list(replay_ids)}) if row.project == project}

@@ -1,0 +1,3 @@
+from syncledger.db.migrations import run_environment
+
+run_environment()
