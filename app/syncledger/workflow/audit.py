@@ -1,0 +1,162 @@
+"""Compares the ledger with what each authority holds, and names what differs. It changes nothing."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.interface import Authority, Holding
+from syncledger.db.database import Database
+from syncledger.db.paging import Page, Paging
+from syncledger.domain import limits
+from syncledger.domain.decisions import Decision
+from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.records import SyncRecord
+from syncledger.ledger import archivals, decisions, projects, search
+from syncledger.ledger.archivals import Archival
+from syncledger.workflow.link import Link
+
+T = TypeVar("T")
+Kind = Literal[
+    "receipt_lost",
+    "fence_lost",
+    "archival_lost",
+    "effect_denied",
+    "receipt_mismatch",
+    "receipt_without_decision",
+    "resource_changed",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Kind
+    authority: str
+    decision_id: str | None = None
+    replay_id: str | None = None
+    resource: str | None = None
+    # For repair: when the store first did what it has lost, and how many bytes a replay takes.
+    order: tuple[datetime, int, int] | None = None
+    size: int = 0
+    archival: Archival | None = None
+
+
+@dataclass(slots=True)
+class Audit:
+    checked: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    unconfirmed_archivals: list[Archival] = field(default_factory=list)  # asked for, and not in Foundation
+
+
+class Auditor:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], memories: Memories) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._memories = memories
+
+    async def audit(self, project: str) -> Audit:
+        audit = Audit()
+        async with self._ledger.read() as tx:
+            found = await projects.find(tx, project)
+        assert found
+        names = set(found.authorities)
+        async for page in _pages(lambda cursor: self._decisions(project, cursor)):
+            audit.checked += len(page)
+            owing = {record.authority for decision in page for record in decision.records if record.change_fingerprint}
+            names |= owing
+            for name in sorted(owing & self._links.keys()):
+                audit.findings += await self._compare(self._links[name].authority, project, page)
+        for name in sorted(names & self._links.keys()):
+            await self._survey(self._links[name].authority, project, audit)
+        await self._check_archivals(project, audit)
+        return audit
+
+    async def _decisions(self, project: str, cursor: str | None) -> Page[Decision]:
+        async with self._ledger.read() as tx:
+            return await search.page(tx, project, Paging(limits.PAGE_ITEMS, cursor), search.Filters())
+
+    async def _compare(self, authority: Authority, project: str, page: Sequence[Decision]) -> list[Finding]:
+        held = {each.replay_id: each for each in await authority.inspect(project, [each.replay_id for each in page])}
+        suspects = [
+            (decision, record, kind)
+            for decision in page
+            for record in decision.records
+            if record.authority == authority.name
+            and (kind := _difference(decision, record, held.get(decision.replay_id)))
+        ]
+        if not suspects:
+            return []
+        # A record that moved while we were asking the store is work under way, not drift.
+        async with self._ledger.read() as tx:
+            again = await decisions.find(tx, (decision.key for decision, _, _ in suspects))
+        return [
+            Finding(
+                kind,
+                authority.name,
+                decision.id,
+                decision.replay_id,
+                order=_order(decision, record),
+                size=decision.size,
+            )
+            for decision, record, kind in suspects
+            if again[decision.key].records[record.position].history == record.history
+        ]
+
+    async def _survey(self, authority: Authority, project: str, audit: Audit) -> None:
+        async for holdings in _pages(lambda cursor: authority.holdings(project, cursor)):
+            ids = [holding.replay_id for holding in holdings if holding.receipt]
+            async with self._ledger.read() as tx:
+                known = await search.known_replay_ids(tx, project, ids)
+            audit.findings += [
+                Finding("receipt_without_decision", authority.name, replay_id=id) for id in ids if id not in known
+            ]
+        async for resources in _pages(lambda cursor: authority.drift(project, cursor)):
+            audit.findings += [Finding("resource_changed", authority.name, resource=each) for each in resources]
+
+    async def _check_archivals(self, project: str, audit: Audit) -> None:
+        async def page(cursor: str | None) -> Page[Archival]:
+            async with self._ledger.read() as tx:
+                return await archivals.page(tx, project, Paging(limits.PAGE_ITEMS, cursor))
+
+        async for recorded in _pages(page):
+            seen = await self._memories.archivals_seen(project, (archival.id for archival in recorded))
+            for archival in recorded:
+                if archival.id not in seen and archival.confirmed:
+                    audit.findings.append(lost_archival(archival))
+                elif archival.id not in seen:
+                    audit.unconfirmed_archivals.append(archival)
+
+
+def lost_archival(archival: Archival) -> Finding:
+    resource = f"memories/{archival.memory_id}"
+    return Finding("archival_lost", FOUNDATION, resource=resource, order=(archival.at, 0, 0), archival=archival)
+
+
+def _difference(decision: Decision, record: SyncRecord, holding: Holding | None) -> Kind | None:
+    receipt = holding.receipt if holding else None
+    if receipt and receipt.decision_fingerprint != decision.fingerprint:
+        return "receipt_mismatch"
+    if record.state == "applied":
+        return None if receipt else "receipt_lost"
+    if record.effect == "unknown":
+        return None
+    if receipt:
+        return "effect_denied"
+    return "fence_lost" if record.fence > (holding.fence if holding else 0) else None
+
+
+def _order(decision: Decision, record: SyncRecord) -> tuple[datetime, int, int]:
+    """Changes in one batch share a time. There, the graph's revision says which came first."""
+    result = (record.receipt and record.receipt.result) or {}
+    return record.applied_at or decision.decided_at, result.get("revision", 0), decision.sequence
+
+
+async def _pages(fetch: Callable[[str | None], Awaitable[Page[T]]]) -> AsyncIterator[list[T]]:
+    cursor = None
+    while True:
+        page = await fetch(cursor)
+        if page.items:
+            yield page.items
+        if (cursor := page.next_cursor) is None:
+            return

@@ -1,0 +1,95 @@
+"""Group commit with no timer: whatever queued while one batch ran is the next batch."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from syncledger.domain import limits
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Weights are in small decisions. Anything heavier than this runs beside the queue, so that it cannot hold it up.
+HEAVY = 100
+BYTES_PER_WEIGHT = 4096
+HEAVY_LANES = 2
+# A batch runs until its latest deadline, so none may be much later than its earliest.
+DEADLINE_SPREAD = 0.5
+
+
+def weight_of(size: int) -> int:
+    return 1 + size // BYTES_PER_WEIGHT
+
+
+def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == limits.BATCH_ITEMS or size >= limits.BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass(slots=True)
+class _Waiting(Generic[Item, Result]):
+    items: Sequence[Item]
+    weight: int
+    deadline: float
+    results: asyncio.Future[list[Result]]
+
+
+class Batcher(Generic[Item, Result]):
+    def __init__(self, run: Callable[[Sequence[Item], float], Awaitable[list[Result]]]) -> None:
+        self._run = run
+        self._queue: deque[_Waiting[Item, Result]] = deque()
+        self._draining: asyncio.Task[None] | None = None
+        self._heavy_lanes = asyncio.Semaphore(HEAVY_LANES)
+
+    async def submit(self, items: Sequence[Item], deadline: float, weight: int | None = None) -> list[Result]:
+        """The items stay together and in order."""
+        weight = weight or len(items)
+        if weight > HEAVY:
+            async with self._heavy_lanes:
+                return await self._run(items, deadline)
+        waiting: _Waiting[Item, Result] = _Waiting(items, weight, deadline, asyncio.get_running_loop().create_future())
+        self._queue.append(waiting)
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        return await waiting.results
+
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                await self._run_together(self._next_batch())
+        finally:
+            self._draining = None
+
+    def _next_batch(self) -> list[_Waiting[Item, Result]]:
+        batch = [self._queue.popleft()]
+        weight, earliest = batch[0].weight, batch[0].deadline
+        while self._queue and weight + self._queue[0].weight <= limits.BATCH_ITEMS:
+            if abs(self._queue[0].deadline - earliest) > DEADLINE_SPREAD:
+                break
+            batch.append(self._queue.popleft())
+            weight += batch[-1].weight
+        return batch
+
+    async def _run_together(self, batch: list[_Waiting[Item, Result]]) -> None:
+        try:
+            items = [item for waiting in batch for item in waiting.items]
+            results = await self._run(items, max(waiting.deadline for waiting in batch))
+        except Exception as error:
+            for waiting in batch:
+                if not waiting.results.done():
+                    waiting.results.set_exception(error)
+            return
+        start = 0
+        for waiting in batch:
+            if not waiting.results.done():
+                waiting.results.set_result(results[start : start + len(waiting.items)])
+            start += len(waiting.items)

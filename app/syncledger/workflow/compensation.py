@@ -1,0 +1,75 @@
+"""Drafts the inverse of what a decision really committed, as a proposal that needs its own review."""
+
+from functools import reduce
+
+from syncledger.authorities.foundation import rules as foundation
+from syncledger.authorities.graph import rules as graph
+from syncledger.authorities.graph.elements import Operation, Ref, by_element
+from syncledger.authorities.graph.reader import GraphReader
+from syncledger.db.database import Database
+from syncledger.db.idempotency import Once
+from syncledger.domain import limits
+from syncledger.domain.access import Actor
+from syncledger.domain.decisions import Decision
+from syncledger.domain.problems import NotCompensable
+from syncledger.domain.projects import FOUNDATION, GRAPH
+from syncledger.domain.proposals import Change, Draft, Evidence, Proposal, seal
+from syncledger.ledger import evidence
+from syncledger.workflow.proposals import Filed, Operations, Proposals, add_once
+
+
+class Compensations:
+    def __init__(self, ledger: Database, proposals: Proposals, graphs: GraphReader) -> None:
+        self._ledger = ledger
+        self._proposals = proposals
+        self._graphs = graphs
+
+    async def draft(self, actor: Actor, decision: Decision, reason: str, once: Once | None) -> Filed:
+        if not decision.compensable:
+            raise NotCompensable(decision_id=decision.id)
+        filed = await self._proposals.get(decision.project, decision.proposal_id)
+        original, operations = filed.proposal, Operations.of(filed.bodies)
+        results = {
+            each.authority: each.receipt.result for each in decision.records if each.receipt and each.receipt.persisted
+        }
+
+        changes, baseline = {}, None
+        if result := results.get(GRAPH):
+            transitions = await self._transitions(original, result["revision"], operations.graph)
+            if undo := graph.inverse(operations.graph, transitions):
+                # Bound to what the original left, not to today's graph: work that built on it makes this stale.
+                left = {ref: transition.after for ref, transition in transitions.items() if transition.after}
+                change, baseline = graph.draw_up(undo, left, result["revision"])
+                changes[GRAPH] = Change.of(change, GRAPH)
+        if FOUNDATION in results and (undo_memories := foundation.inverse(operations.foundation)):
+            changes[FOUNDATION] = foundation.as_change(undo_memories)
+        if not changes:
+            raise NotCompensable("This decision left everything as it was, so there is nothing to compensate.")
+
+        # The original's evidence may be withdrawn, which is often why it is being compensated.
+        grounds = Evidence.of(actor.project, actor.subject, reason, f"Request to compensate decision {decision.id}")
+        draft = Draft(
+            project=actor.project,
+            author=actor.subject,
+            title=f"Compensate: {original.title or decision.id}"[: limits.TITLE_LENGTH],
+            graph=original.graph,
+            scope=original.scope,
+            evidence_ids=(grounds.id,),
+            compensates=decision.id,
+        )
+        proposal = seal(draft, [grounds.fingerprint], baseline, changes)
+        async with self._ledger.begin() as tx:
+            drafted = await add_once(tx, proposal, changes, actor.subject, once)
+            if drafted.proposal is proposal:
+                await evidence.add(tx, grounds)
+        return drafted
+
+    async def _transitions(
+        self, original: Proposal, revision: int, operations: list[Operation]
+    ) -> dict[Ref, graph.Transition]:
+        steps = by_element(operations)
+        images = await self._graphs.before_images(original.project, original.graph, revision, steps)
+        return {
+            ref: graph.Transition(before, reduce(lambda element, step: step[1].applied_to(element), steps[ref], before))
+            for ref, before in images.items()
+        }

@@ -1,0 +1,82 @@
+"""What an operator can do with one decision."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from syncledger.db.database import Database
+from syncledger.db.paging import Page, Paging
+from syncledger.domain import progress
+from syncledger.domain.access import Actor
+from syncledger.domain.decisions import Decision
+from syncledger.domain.problems import NotExhausted, NotFound, NotRetryable, RetryLimitReached
+from syncledger.domain.values import now
+from syncledger.ledger import decisions, search
+from syncledger.ledger.decisions import Amendment
+from syncledger.workflow.delivery import Courier, WhenDown
+
+
+class Decisions:
+    def __init__(self, ledger: Database, courier: Courier) -> None:
+        self._ledger = ledger
+        self._courier = courier
+
+    async def get(self, project: str, id: str) -> Decision:
+        async with self._ledger.read() as tx:
+            found = await decisions.find(tx, [(project, id)])
+        if not found:
+            raise NotFound.no("decision")
+        return found[project, id]
+
+    async def page(self, project: str, paging: Paging, filters: search.Filters) -> Page[Decision]:
+        async with self._ledger.read() as tx:
+            return await search.page(tx, project, paging, filters)
+
+    async def retry(self, actor: Actor, id: str) -> Decision:
+        decision = await self.get(actor.project, id)
+        current = decision.current
+        if current and current.spent and not current.in_flight(now()):
+            # With no attempt left, only a read-back can tell whether the last one landed.
+            (decision,) = await self._courier.settle([decision], actor.subject)
+        if not decision.final:
+            (claim,) = await self._courier.deliver([decision.key], actor.subject, WhenDown.CALL)
+            if claim.records:
+                return claim.decision
+            decision = claim.decision
+
+        if decision.current is None:
+            return _deduplicated(decision)
+        if decision.final or decision.cancellation:
+            raise NotRetryable(decision_id=id)
+        if decision.exhausted:
+            raise RetryLimitReached(decision_id=id)
+        return decision
+
+    async def reconcile(self, actor: Actor, id: str) -> Decision:
+        (decision,) = await self._courier.settle([await self.get(actor.project, id)], actor.subject)
+        return decision
+
+    async def cancel(self, actor: Actor, id: str, reason: str) -> Decision:
+        key = (await self.get(actor.project, id)).key
+        cancel = partial(progress.cancel, by=actor.subject, reason=reason, now=now())
+        asked = await self._courier.amend([Amendment(key, cancel, actor.subject)])
+        (decision,) = await self._courier.settle(asked, actor.subject)
+        return decision
+
+    async def reopen(self, actor: Actor, id: str, reason: str) -> Decision:
+        key = (await self.get(actor.project, id)).key
+        async with self._ledger.begin() as tx:
+            reopen = Amendment(key, partial(progress.reopen, now=now()), actor.subject, reason)
+            ((before, after),) = await decisions.amend(tx, [reopen])
+        if after is before:
+            raise NotExhausted(decision_id=id)
+        return after
+
+
+def _deduplicated(decision: Decision) -> Decision:
+    """For the answer only: this retry made no call, and returns the receipts that were already held."""
+    records = tuple(
+        replace(record, receipt=replace(record.receipt, deduplicated=True)) if record.receipt else record
+        for record in decision.records
+    )
+    return replace(decision, records=records)

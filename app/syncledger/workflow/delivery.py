@@ -1,0 +1,189 @@
+"""Claim, call, record. First delivery, retry and bulk recovery all come through here.
+
+No ledger transaction stays open across a call to an authority.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from functools import partial
+
+from msgspec import Raw
+
+from syncledger.authorities.interface import Delivery, Ticket
+from syncledger.db.database import Database, deadline_in, passed
+from syncledger.db.failures import StoreFailure, isolating
+from syncledger.domain import progress
+from syncledger.domain.decisions import Decision, DecisionKey
+from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
+from syncledger.domain.problems import OutcomeUnknown
+from syncledger.domain.records import SyncRecord
+from syncledger.domain.values import now
+from syncledger.ledger import changes, decisions
+from syncledger.ledger.decisions import Amendment
+from syncledger.workflow.batcher import Batcher
+from syncledger.workflow.link import Link
+
+SYSTEM = "syncledger"  # who acts when nobody asked
+
+
+class WhenDown(Enum):
+    """What becomes of an attempt whose authority is known to be down."""
+
+    CALL = auto()
+    COUNT_UNSENT = auto()
+    GIVE_BACK = auto()
+
+
+@dataclass(slots=True)
+class Claim:
+    """The attempts that one worker holds on a decision, and how far it has got with them."""
+
+    decision: Decision
+    by: str
+    records: Sequence[SyncRecord]
+    changes: Mapping[str, Raw]  # by authority
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def next_record(self) -> SyncRecord | None:
+        on_track = not self.outcomes or isinstance(self.outcomes[-1], Confirmed)
+        return self.records[len(self.outcomes)] if on_track and len(self.outcomes) < len(self.records) else None
+
+    def conclude(self, decision: Decision) -> Decision:
+        never_sent = [None] * (len(self.records) - len(self.outcomes))
+        return progress.conclude(decision, zip(self.records, [*self.outcomes, *never_sent], strict=True), now())
+
+
+def never_tried(decision: Decision) -> bool:
+    return decision.current is not None and decision.current.attempts == 0
+
+
+def delivery_of(decision: Decision, change: Raw, attempt: int) -> Delivery:
+    return Delivery(decision.project, decision.replay_id, attempt, decision.frozen, decision.fingerprint, change)
+
+
+class Courier:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], timeout: float, claim_seconds: float) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._claim_time = timedelta(seconds=claim_seconds)
+        self._recorder = Batcher(self._amend_batch)
+        self.timeout = timeout
+
+    def claimed(self, decision: Decision, by: str, at: datetime) -> Decision:
+        return progress.claim(decision, by, at, at + self._claim_time)
+
+    async def deliver(
+        self,
+        keys: Sequence[DecisionKey],
+        by: str,
+        when_down: WhenDown,
+        only_if: Callable[[Decision], bool] = lambda _: True,
+        deadline: float | None = None,
+    ) -> list[Claim]:
+        """Makes the next attempts. Each claim comes back with its decision as it now stands."""
+
+        def claim(decision: Decision) -> Decision:
+            return self.claimed(decision, by, now()) if only_if(decision) else decision
+
+        async with self._ledger.begin() as tx:
+            steps = await decisions.amend(tx, [Amendment(key, claim, by) for key in keys])
+            taken = [(after, _newly_claimed(before, after)) for before, after in steps]
+            wanted = ((decision.project, str(each.change_fingerprint)) for decision, held in taken for each in held)
+            bodies = await changes.bodies(tx, wanted)
+        claims = [
+            Claim(decision, by, held, {r.authority: bodies[decision.project, str(r.change_fingerprint)] for r in held})
+            for decision, held in taken
+        ]
+        await self.send(claims, when_down, deadline or deadline_in(self.timeout))
+        return claims
+
+    async def send(self, claims: Sequence[Claim], when_down: WhenDown, deadline: float) -> None:
+        """Calls each claim's authorities in order, for as long as they apply, and records what happened."""
+        claims = [claim for claim in claims if claim.records]
+        while not passed(deadline) and (turns := self._turns(claims, when_down)):
+            await _all([self._call(name, each, when_down, deadline) for name, each in turns.items()])
+        recorded = await self.amend([Amendment(claim.decision.key, claim.conclude, claim.by) for claim in claims])
+        for claim, decision in zip(claims, recorded, strict=True):
+            claim.decision = decision
+
+    async def settle(self, unsure: Sequence[Decision], by: str, only: str | None = None) -> list[Decision]:
+        """Asks the authorities about every unknown effect. Spends no attempt and applies nothing."""
+        questions: dict[str, dict[DecisionKey, Ticket]] = defaultdict(dict)
+        for decision in unsure:
+            for record in decision.records:
+                if record.effect == "unknown" and record.authority in self._links and only in (None, record.authority):
+                    ticket = Ticket(decision.project, decision.replay_id, record.last_number)
+                    questions[record.authority][decision.key] = ticket
+
+        answers: dict[DecisionKey, dict[str, Outcome]] = defaultdict(dict)
+
+        async def ask(name: str, tickets: dict[DecisionKey, Ticket]) -> None:
+            for key, outcome in zip(tickets, await self._links[name].settle(list(tickets.values())), strict=True):
+                if isinstance(outcome, Confirmed | Fenced):
+                    answers[key][name] = outcome
+
+        await _all([ask(name, tickets) for name, tickets in questions.items()])
+        amendments = [
+            Amendment(key, partial(progress.read_back, answers=each, now=now()), by) for key, each in answers.items()
+        ]
+        settled = {decision.key: decision for decision in await self.amend(amendments)}
+        return [settled.get(decision.key, decision) for decision in unsure]
+
+    async def amend(self, amendments: Sequence[Amendment]) -> list[Decision]:
+        """Changes decisions in the ledger, in a commit shared with whoever else is doing so."""
+        results = await self._recorder.submit(amendments, deadline_in(self._ledger.timeout)) if amendments else []
+        amended = []
+        for result in results:
+            if isinstance(result, Exception):
+                raise (OutcomeUnknown() if isinstance(result, StoreFailure) else result)
+            amended.append(result)
+        return amended
+
+    async def _amend_batch(self, amendments: Sequence[Amendment], deadline: float) -> list[Decision | Exception]:
+        async def transaction(amendments: Sequence[Amendment]) -> list[Decision]:
+            async with self._ledger.begin(deadline) as tx:
+                return [after for _, after in await decisions.amend(tx, amendments)]
+
+        return await isolating(transaction, amendments)
+
+    def _turns(self, claims: Sequence[Claim], when_down: WhenDown) -> dict[str, list[Claim]]:
+        turns = defaultdict(list)
+        for claim in claims:
+            record = claim.next_record
+            if record and not (when_down is WhenDown.GIVE_BACK and self._outage(record.authority)):
+                turns[record.authority].append(claim)
+        return turns
+
+    async def _call(self, name: str, claims: Sequence[Claim], when_down: WhenDown, deadline: float) -> None:
+        outage = self._outage(name)
+        if outage and (when_down is WhenDown.COUNT_UNSENT or name not in self._links):
+            outcomes: Sequence[Outcome] = [outage] * len(claims)
+        else:
+            deliveries = [
+                delivery_of(claim.decision, claim.changes[name], claim.records[len(claim.outcomes)].last_number)
+                for claim in claims
+            ]
+            outcomes = await self._links[name].apply(deliveries, deadline)
+        for claim, outcome in zip(claims, outcomes, strict=True):
+            if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:
+                outcome = Unknown("The store answered with a receipt for another decision.")
+            claim.outcomes.append(outcome)
+
+    def _outage(self, name: str) -> NotSent | None:
+        link = self._links.get(name)
+        return link.outage if link else NotSent("No setting names this authority.", "authority_not_configured")
+
+
+def _newly_claimed(before: Decision, after: Decision) -> list[SyncRecord]:
+    return [new for old, new in zip(before.records, after.records, strict=True) if new.attempts > old.attempts]
+
+
+async def _all(calls: Sequence[Awaitable[None]]) -> None:
+    """Side by side, so that a frozen store cannot use up another's time."""
+    if calls:
+        await (asyncio.gather(*calls) if len(calls) > 1 else calls[0])

@@ -1,0 +1,128 @@
+"""The first commit of a review: it freezes the decision and claims its first attempts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec import Raw
+
+from syncledger.authorities.foundation import rules as foundation
+from syncledger.db.database import Transaction
+from syncledger.db.rows import Row, Write, write
+from syncledger.domain import limits
+from syncledger.domain.decisions import Decision
+from syncledger.domain.problems import NotFound, Problem
+from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.proposals import Change, Proposal, ordering_key
+from syncledger.domain.review import Case, Review, freeze, objection
+from syncledger.domain.values import now
+from syncledger.ledger import cases, changes, decisions, proposals
+from syncledger.ledger.cases import Key, QueueHead
+from syncledger.workflow.delivery import Claim, Courier
+
+# A new decision with its claim; the decision that the same review made before; a refusal; or no room in this batch.
+Freezing = Claim | Decision | Problem | None
+
+
+async def freeze_batch(tx: Transaction, reviews: Sequence[Review], courier: Courier) -> list[Freezing]:
+    locked = await cases.lock(tx, (review.proposal_key for review in reviews))
+    taken = _as_many_as_fit(reviews, locked)
+    batch = _Batch(courier)
+    await batch.load(tx, taken, locked)
+    results = [batch.decide(review, locked.get(review.proposal_key)) for review in taken]
+    await write(tx, batch.rows)
+    return results + [None] * (len(reviews) - len(taken))
+
+
+def _as_many_as_fit(reviews: Sequence[Review], locked: Mapping[Key, Case]) -> Sequence[Review]:
+    size = 0
+    for count, review in enumerate(reviews):
+        if size >= limits.BATCH_BYTES:
+            return reviews[:count]
+        if case := locked.get(review.proposal_key):
+            size += case.proposal.size
+    return reviews
+
+
+class _Batch:
+    """What a batch has read, kept up to date so that each review sees the ones before it."""
+
+    def __init__(self, courier: Courier) -> None:
+        self.rows: dict[Write, list[Row]] = defaultdict(list)
+        self._courier = courier
+        self._decided: dict[Key, Decision] = {}
+
+    async def load(self, tx: Transaction, reviews: Sequence[Review], locked: Mapping[Key, Case]) -> None:
+        filed = {key: locked[key].proposal for review in reviews if (key := review.proposal_key) in locked}
+        if earlier := [(each.project, each.decision_id) for each in filed.values() if each.decision_id]:
+            found = await decisions.find(tx, earlier)
+            self._decided = {(decision.project, decision.proposal_id): decision for decision in found.values()}
+
+        open_ = {key: proposal for key, proposal in filed.items() if proposal.status == "open"}
+        surroundings = await cases.surroundings(tx, open_.values())
+        self._bodies = changes.as_bodies(surroundings.changes)
+        self._heads = {(head.project, head.key): head for head in surroundings.heads}
+        self._sequences = iter(sorted(surroundings.sequences))
+
+        rejected = (open_.get(review.proposal_key) for review in reviews if review.verdict == "reject")
+        at_stake = [self._key(each, id) for each in rejected if each for id in self._activated_by(each)]
+        self._open_naming = await cases.open_proposals_naming(tx, at_stake, most=len(open_) + 1)
+
+    def decide(self, review: Review, case: Case | None) -> Freezing:
+        if case is None:
+            return NotFound.no("proposal")
+        by, proposal = review.actor.subject, case.proposal
+        earlier = self._decided.get(review.proposal_key)
+        if problem := objection(review, case, earlier):
+            return problem
+        if earlier:
+            return earlier
+
+        for key in proposal.ordering_keys:
+            self._open_naming.get((proposal.project, key), set()).discard(proposal.id)
+        parts = self._approved(proposal) if review.verdict == "approve" else self._rejection(proposal)
+        at = now()
+        decision = freeze(review, case, parts, self._blockers(proposal.project, parts), next(self._sequences), at)
+        decision = self._decided[review.proposal_key] = self._courier.claimed(decision, by, at)
+
+        for key in (key for record in decision.records if record.owed for key in record.ordering_keys):
+            self._heads.setdefault(
+                (decision.project, key), QueueHead(decision.project, key, decision.sequence, decision.id)
+            )
+        decisions.add_rows(self.rows, decision, by)
+        self.rows[proposals.CLOSE_PROPOSALS].append(proposals.closing_row(proposal, "decided", decision_id=decision.id))
+        claimed = [record for record in decision.records if record.claimed_until]
+        return Claim(decision, by, claimed, {authority: change.body for authority, change in parts.items()})
+
+    def _approved(self, proposal: Proposal) -> dict[str, Change]:
+        return {
+            authority: Change(fingerprint, self._body(proposal, authority), proposal.keys_of(authority))
+            for authority, fingerprint in proposal.change_fingerprints.items()
+        }
+
+    def _rejection(self, proposal: Proposal) -> dict[str, Change]:
+        """Rejects each memory that the proposal would have activated and that no other open proposal names."""
+        orphans = [id for id in self._activated_by(proposal) if not self._open_naming[self._key(proposal, id)]]
+        if not orphans:
+            return {}
+        change = foundation.as_change([foundation.Operation("reject", id) for id in orphans])
+        self.rows[changes.ADD_CHANGES] += changes.rows_of(proposal.project, [change])
+        return {FOUNDATION: change}
+
+    def _blockers(self, project: str, parts: Mapping[str, Change]) -> dict[str, str]:
+        blockers = {}
+        for authority, change in parts.items():
+            if ahead := [head for key in change.ordering_keys if (head := self._heads.get((project, key)))]:
+                blockers[authority] = min(ahead, key=lambda head: head.sequence).decision_id
+        return blockers
+
+    def _activated_by(self, proposal: Proposal) -> list[str]:
+        if FOUNDATION not in proposal.change_fingerprints:
+            return []
+        return foundation.activated_by(foundation.read_change(self._body(proposal, FOUNDATION)).operations)
+
+    def _body(self, proposal: Proposal, authority: str) -> Raw:
+        return self._bodies[proposal.project, proposal.change_fingerprints[authority]]
+
+    @staticmethod
+    def _key(proposal: Proposal, memory_id: str) -> Key:
+        return proposal.project, ordering_key(FOUNDATION, memory_id)

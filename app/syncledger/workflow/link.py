@@ -1,0 +1,92 @@
+"""Our line to one authority: its shared batches, and what we know of its health."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from syncledger.authorities.interface import Authority, Delivery, Ticket
+from syncledger.db.database import deadline_in
+from syncledger.db.failures import StoreFailure
+from syncledger.domain.outcomes import NotSent, Outcome, Unknown
+from syncledger.domain.values import now
+from syncledger.workflow.batcher import Batcher, weight_of
+
+PROBE_INTERVAL = 1.0
+PROBE_INTERVAL_WHILE_DOWN = 0.2
+log = logging.getLogger(__name__)
+
+
+def is_outage(outcome: Outcome | None) -> bool:
+    return isinstance(outcome, Unknown) or (isinstance(outcome, NotSent) and outcome.outage)
+
+
+class Link:
+    def __init__(self, authority: Authority, timeout: float) -> None:
+        self.authority = authority
+        self.timeout = timeout
+        self.outage: NotSent | None = None  # only a failed probe sets it
+        self.since: datetime | None = None  # None until the authority was first heard from, or not
+        self._answers = 0
+        self._suspect = asyncio.Event()
+        self._batcher = Batcher(authority.apply)
+
+    @property
+    def healthy(self) -> bool | None:
+        return self.outage is None if self.since else None
+
+    async def apply(self, deliveries: Sequence[Delivery], deadline: float) -> list[Outcome]:
+        weight = sum(weight_of(len(delivery.change)) for delivery in deliveries)
+        return self._seen(await self._batcher.submit(deliveries, deadline, weight))
+
+    async def settle(self, tickets: Sequence[Ticket]) -> list[Outcome]:
+        return self._seen(await self.authority.settle(tickets, deadline_in(self.timeout)))
+
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        """For calls to the same store that go around this link."""
+        try:
+            yield
+        except StoreFailure:
+            self._suspect.set()
+            raise
+        self._answered()
+
+    async def probe(self) -> NotSent | None:
+        answers = self._answers
+        outage = await self.authority.health()
+        if outage is None:
+            self._answered()
+        elif answers == self._answers:  # else it was overtaken by better news
+            if self.healthy is not False:
+                self.since = now()
+                log.warning("%s is down: %s", self.authority.name, outage.detail)
+            self.outage = outage
+        return outage
+
+    async def watch(self) -> None:
+        async with asyncio.TaskGroup() as probes:
+            while True:
+                self._suspect.clear()
+                # A probe lost in a black hole must not delay the one that would notice recovery.
+                finished, _ = await asyncio.wait([probes.create_task(self.probe())], timeout=PROBE_INTERVAL)
+                if self.outage:
+                    await asyncio.sleep(PROBE_INTERVAL_WHILE_DOWN)
+                elif finished:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._suspect.wait(), PROBE_INTERVAL)
+
+    def _seen(self, outcomes: list[Outcome]) -> list[Outcome]:
+        if any(map(is_outage, outcomes)):
+            self._suspect.set()
+        else:
+            self._answered()
+        return outcomes
+
+    def _answered(self) -> None:
+        self._answers += 1
+        if not self.healthy:
+            if self.outage:
+                log.info("%s is back", self.authority.name)
+            self.outage, self.since = None, now()

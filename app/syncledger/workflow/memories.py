@@ -1,0 +1,62 @@
+"""Filing, reading and archiving memories, outside review."""
+
+from msgspec.structs import replace
+
+from syncledger.authorities.foundation.memories import Candidate, Memories, Memory
+from syncledger.authorities.foundation.rules import MemoryState
+from syncledger.db.database import Database
+from syncledger.db.failures import StoreFailure
+from syncledger.db.idempotency import Once
+from syncledger.db.paging import Page, Paging
+from syncledger.domain.access import Actor
+from syncledger.domain.problems import NotFound
+from syncledger.domain.values import new_id, now
+from syncledger.ledger import archivals
+from syncledger.ledger.archivals import Archival
+from syncledger.workflow.evidence import citable
+from syncledger.workflow.failures import already_done
+from syncledger.workflow.link import Link
+
+
+class MemoryFiles:
+    def __init__(self, ledger: Database, link: Link, memories: Memories) -> None:
+        self._ledger = ledger
+        self._link = link
+        self._memories = memories
+
+    async def file(self, actor: Actor, candidate: Candidate, once: Once | None) -> Memory:
+        if candidate.evidence_ids:
+            async with self._ledger.read() as tx:
+                await citable(tx, actor.project, candidate.evidence_ids)
+        # Sorted, so that citing the same evidence in another order files the same memory.
+        candidate = replace(candidate, evidence_ids=tuple(sorted(set(candidate.evidence_ids))))
+        with self._link.observing():
+            return await self._memories.file(actor.project, candidate, once)
+
+    async def get(self, project: str, id: str) -> Memory:
+        with self._link.observing():
+            found = await self._memories.find(project, [id])
+        if id not in found:
+            raise NotFound.no("memory")
+        return found[id]
+
+    async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
+        with self._link.observing():
+            return await self._memories.page(project, paging, state, scope)
+
+    async def archive(self, actor: Actor, id: str, reason: str) -> Memory:
+        archival = Archival(actor.project, new_id(), id, actor.subject, reason, now())
+        async with self._ledger.begin() as tx:
+            await archivals.save(tx, archival)
+        try:
+            with self._link.observing():
+                memory, at = await self._memories.archive(actor.project, id, archival.id)
+        except (StoreFailure, NotFound) as error:
+            if not (isinstance(error, StoreFailure) and error.commit_sent):
+                async with self._ledger.begin() as tx:
+                    await archivals.forget(tx, archival)
+            raise
+        with already_done():
+            async with self._ledger.begin() as tx:
+                await archivals.save(tx, replace(archival, at=at, confirmed=True))
+        return memory

@@ -1,0 +1,108 @@
+"""Projects, their policy, and their registration with Foundation."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.foundation.rules import Registration
+from syncledger.db.database import Database
+from syncledger.db.paging import Page, Paging
+from syncledger.domain.access import ALL_PROJECTS, Actor, Caller, Role
+from syncledger.domain.events import event
+from syncledger.domain.problems import NotFound, refuse_if_any
+from syncledger.domain.projects import FOUNDATION, GRAPH, Policy, Project
+from syncledger.domain.values import now
+from syncledger.ledger import projects
+from syncledger.ledger.projects import PolicyRevision, Summary
+from syncledger.workflow.failures import already_done
+from syncledger.workflow.link import Link
+
+
+class Projects:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], memories: Memories) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._memories = memories
+        self._existing = {ALL_PROJECTS}  # safe to keep, as no project is ever deleted
+
+    async def actor(self, caller: Caller, project: str, *roles: Role) -> Actor:
+        actor = caller.within(project)
+        if project not in self._existing:
+            if await self._find(project) is None:
+                raise NotFound.no("project")
+            self._existing.add(project)
+        return actor.require(*roles)
+
+    async def where(self, caller: Caller, role: Role) -> list[str]:
+        """The projects in which the caller has this role."""
+        async with self._ledger.read() as tx:
+            ids = await projects.all_ids(tx) if ALL_PROJECTS in caller.grants else sorted(caller.grants)
+        return [id for id in ids if caller.roles_in(id) and caller.within(id).may(role)]
+
+    async def summaries(self, caller: Caller, paging: Paging) -> Page[Summary]:
+        return await self._summaries(None if ALL_PROJECTS in caller.grants else caller.grants, paging)
+
+    async def summary(self, project: str) -> Summary:
+        return (await self._summaries([project], Paging())).items[0]
+
+    async def revisions(self, project: str, paging: Paging) -> Page[PolicyRevision]:
+        async with self._ledger.read() as tx:
+            return await projects.revisions(tx, project, paging)
+
+    async def put(
+        self, caller: Caller, id: str, scopes: Sequence[str], authorities: Sequence[str] | None, policy: dict[str, Any]
+    ) -> bool:
+        """Creates the project, or changes what is given. Says whether it was created."""
+        by = caller.within(id).require(Role.ADMIN).subject
+        refuse_if_any(
+            (f"/authorities/{index}", f"Unknown authority. This service has: {', '.join(self._links)}.")
+            for index, name in enumerate(authorities or ())
+            if name not in self._links
+        )
+        new = Project(id, tuple(scopes), (GRAPH, FOUNDATION), Policy(), 0, now())
+        if await self._find(id) is None:
+            caller.within(ALL_PROJECTS).require(Role.ADMIN)
+            if FOUNDATION in (authorities or new.authorities):
+                with self._links[FOUNDATION].observing():
+                    # Foundation may know the project from before a restore of the ledger.
+                    await self._memories.register(Registration(id, True, new.scopes), keep_revoked=True)
+
+        async with self._ledger.begin() as tx:
+            old = await projects.lock(tx, id)
+            project = old or new
+            project = replace(
+                project, authorities=tuple(authorities or project.authorities), policy=replace(project.policy, **policy)
+            )
+            if project != old:
+                project = replace(project, policy_revision=project.policy_revision + 1)
+                told = event(
+                    id, "project.updated" if old else "project.created", by, policy_revision=project.policy_revision
+                )
+                await projects.save(tx, project, by, [told])
+        return old is None
+
+    async def registration(self, project: str) -> Registration:
+        with self._links[FOUNDATION].observing():
+            return await self._memories.registration(project)
+
+    async def register(self, actor: Actor, active: bool, scopes: Sequence[str]) -> Registration:
+        registration = Registration(actor.project, active, tuple(scopes))
+        with self._links[FOUNDATION].observing():
+            await self._memories.register(registration)
+        with already_done():
+            async with self._ledger.begin() as tx:
+                project = await projects.lock(tx, actor.project)
+                assert project
+                told = event(actor.project, "registration.updated", actor.subject, active=active, scopes=scopes)
+                await projects.save(tx, replace(project, scopes=registration.scopes), actor.subject, [told])
+        return registration
+
+    async def _find(self, id: str) -> Project | None:
+        async with self._ledger.read() as tx:
+            return await projects.find(tx, id)
+
+    async def _summaries(self, ids: Collection[str] | None, paging: Paging) -> Page[Summary]:
+        async with self._ledger.read() as tx:
+            return await projects.summaries(tx, ids, paging)

@@ -1,0 +1,165 @@
+"""Filing, refreshing and withdrawing proposals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from syncledger.authorities.foundation import rules as foundation
+from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.graph import rules as graph
+from syncledger.authorities.graph.elements import Operation
+from syncledger.authorities.graph.reader import GraphReader
+from syncledger.db.database import Database, Transaction
+from syncledger.db.idempotency import Once
+from syncledger.db.paging import Page, Paging
+from syncledger.domain import limits
+from syncledger.domain.access import Actor, Role
+from syncledger.domain.events import event
+from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, ProposalClosed, refuse_if_any
+from syncledger.domain.projects import FOUNDATION, GRAPH
+from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
+from syncledger.domain.values import now
+from syncledger.ledger import projects, proposals
+from syncledger.ledger.tables import idempotency_keys
+from syncledger.workflow.evidence import citable
+from syncledger.workflow.link import Link
+
+
+@dataclass(frozen=True, slots=True)
+class Operations:
+    graph: list[Operation]
+    foundation: list[foundation.Operation]
+
+    @classmethod
+    def of(cls, bodies: Mapping[str, Raw]) -> "Operations":
+        return cls(
+            graph.read_change(bodies[GRAPH]).operations if GRAPH in bodies else [],
+            foundation.read_change(bodies[FOUNDATION]).operations if FOUNDATION in bodies else [],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Filed:
+    proposal: Proposal
+    bodies: Mapping[str, Raw]  # each authority's change
+
+
+class Proposals:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._graphs = graphs
+        self._memories = memories
+
+    async def get(self, project: str, id: str) -> Filed:
+        async with self._ledger.read() as tx:
+            found = await _filed(tx, project, id)
+        if found is None:
+            raise NotFound.no("proposal")
+        return found
+
+    async def page(self, project: str, paging: Paging, status: ProposalStatus | None) -> Page[Proposal]:
+        async with self._ledger.read() as tx:
+            return await proposals.page(tx, project, paging, status)
+
+    async def file(self, draft: Draft, operations: Operations, by: str, once: Once | None) -> Filed:
+        async with self._ledger.read() as tx:
+            if earlier := await _filed(tx, draft.project, await idempotency_keys.earlier(tx, once)):
+                return earlier
+            project = await projects.find(tx, draft.project)
+            evidence_fingerprints = await citable(tx, draft.project, draft.evidence_ids)
+        assert project
+        refuse_if_any(
+            (f"/changes/{name}", "This project does not list that authority.")
+            for name, named in ((GRAPH, operations.graph), (FOUNDATION, operations.foundation))
+            if named and name not in project.authorities
+        )
+
+        changes: dict[str, Change] = {}
+        baseline = None
+        if GRAPH in project.authorities:
+            change, baseline = await self._graph_change(draft, operations.graph)
+            changes |= {GRAPH: change} if operations.graph else {}
+        if operations.foundation:
+            changes[FOUNDATION] = await self._foundation_change(draft, operations.foundation)
+        proposal = seal(draft, evidence_fingerprints, baseline, changes)
+        async with self._ledger.begin() as tx:
+            return await add_once(tx, proposal, changes, by, once)
+
+    async def refresh(self, actor: Actor, id: str, once: Once | None) -> Filed:
+        filed = await self.get(actor.project, id)
+        original = _own_or_reviewable(actor, filed.proposal)
+        draft = Draft(**{name: getattr(original, name) for name in Draft.__struct_fields__})
+        return await self.file(replace(draft, refreshes=id), Operations.of(filed.bodies), actor.subject, once)
+
+    async def withdraw(self, actor: Actor, id: str, reason: str) -> Filed:
+        async with self._ledger.begin() as tx:
+            proposal = await proposals.find(tx, actor.project, id, lock=True)
+            if proposal is None:
+                raise NotFound.no("proposal")
+            if _own_or_reviewable(actor, proposal).status == "open":
+                withdrawal = Withdrawal(actor.subject, reason, now())
+                told = event(actor.project, "proposal.withdrawn", actor.subject, proposal_id=id, reason=reason)
+                await proposals.close(tx, proposals.closing_row(proposal, "withdrawn", withdrawal=withdrawal), told)
+                proposal = replace(proposal, status="withdrawn", withdrawal=withdrawal)
+            elif proposal.status != "withdrawn":
+                raise ProposalClosed
+            return Filed(proposal, await proposals.bodies_of(tx, proposal))
+
+    async def _graph_change(self, draft: Draft, operations: list[Operation]) -> tuple[Change, Baseline]:
+        with self._links[GRAPH].observing():
+            today = await self._graphs.neighbourhood(draft.project, draft.graph, operations)
+        change, baseline = graph.draw_up(operations, today.elements, today.revision)
+        _, objections = graph.judge(change, today)
+        refuse_if_any((each.pointer, each.detail) for each in objections if each.hopeless)
+        return Change.of(change, GRAPH), baseline
+
+    async def _foundation_change(self, draft: Draft, operations: list[foundation.Operation]) -> Change:
+        """Freezes the content of each memory into its operations, so that the reviewer sees what they approve."""
+        created = {each.memory_id: each.content for each in reversed(operations) if each.op == "create"}
+        existing = {}
+        if named := {each.memory_id for each in operations} - created.keys():
+            with self._links[FOUNDATION].observing():
+                existing = await self._memories.find(draft.project, named)
+        refuse_if_any(
+            (f"/changes/foundation/{index}/memory_id", "There is no such memory.")
+            for index, each in enumerate(operations)
+            if each.memory_id not in created and each.memory_id not in existing
+        )
+
+        def bound(operation: foundation.Operation) -> foundation.Operation:
+            if memory := existing.get(operation.memory_id):
+                return replace(operation, content=memory.content, scope=memory.scope, evidence_ids=memory.evidence_ids)
+            return replace(operation, content=operation.content or created[operation.memory_id])
+
+        frozen = [bound(operation) for operation in operations]
+        if sum(len(operation.content) for operation in frozen) > limits.BODY_BYTES:
+            raise InvalidRequest.at("/changes/foundation", "These operations name more than 16 MiB of content.")
+        return foundation.as_change(frozen)
+
+
+async def add_once(
+    tx: Transaction, proposal: Proposal, changes: Mapping[str, Change], by: str, once: Once | None
+) -> Filed:
+    if earlier := await _filed(tx, proposal.project, await idempotency_keys.take(tx, once, proposal.id)):
+        return earlier
+    original = proposal.refreshes and await proposals.find(tx, proposal.project, proposal.refreshes, lock=True)
+    if original and original.status == "open":
+        told = event(proposal.project, "proposal.superseded", by, proposal_id=original.id, superseded_by=proposal.id)
+        await proposals.close(tx, proposals.closing_row(original, "superseded", superseded_by=proposal.id), told)
+    await proposals.add(tx, proposal, changes, by)
+    return Filed(proposal, {authority: change.body for authority, change in changes.items()})
+
+
+async def _filed(tx: Transaction, project: str, id: str | None) -> Filed | None:
+    proposal = await proposals.find(tx, project, id) if id else None
+    return Filed(proposal, await proposals.bodies_of(tx, proposal)) if proposal else None
+
+
+def _own_or_reviewable(actor: Actor, proposal: Proposal) -> Proposal:
+    own = actor.subject == proposal.author and actor.may(Role.PROPOSER, Role.OPERATOR)
+    if not own and not actor.may(Role.REVIEWER):
+        raise Forbidden("Only the proposal's author or a reviewer may do this.")
+    return proposal

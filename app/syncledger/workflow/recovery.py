@@ -1,0 +1,186 @@
+"""Bulk recovery: retries a backlog, oldest first, without burning its attempts on a fault that is still there."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from syncledger.db.database import Database
+from syncledger.db.failures import StoreFailure
+from syncledger.db.paging import Position, cursor_at, key_in
+from syncledger.domain import limits, progress
+from syncledger.domain.decisions import DecisionKey
+from syncledger.domain.outcomes import NotSent
+from syncledger.domain.problems import InvalidRequest, OutcomeUnknown, RetryLimitReached
+from syncledger.domain.values import now
+from syncledger.ledger import search
+from syncledger.ledger.decisions import Amendment
+from syncledger.ledger.search import Owed
+from syncledger.workflow.batcher import HEAVY_LANES, in_batches
+from syncledger.workflow.delivery import Claim, Courier, WhenDown
+from syncledger.workflow.link import Link, is_outage
+
+# After this many scouts fail in a row, the fault is taken to be their group's and not their own.
+MOST_FAILED_SCOUTS = 3
+
+Group = tuple[str, str, str]  # project, authority and scope: what a store's refusal of our standing applies to
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    authority: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    limit: int = limits.RECOVERY_ITEMS
+    cursor: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unfinished:
+    project: str
+    decision_id: str
+    status: str
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Recovered:
+    selected: int
+    applied: int
+    unfinished: list[Unfinished]
+    stopped_because: str | None
+    next_cursor: str | None
+
+
+class Recoveries:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], courier: Courier) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._courier = courier
+
+    async def recover(
+        self, projects: Sequence[str], by: str, selection: Selection, dry_run: bool, reopen_reason: str | None
+    ) -> Recovered:
+        if selection.authority and selection.authority not in self._links:
+            raise InvalidRequest.at("/authority", f"Unknown authority. This service has: {', '.join(self._links)}.")
+        after = key_in(selection.cursor, Position, "/cursor") if selection.cursor else 0
+        async with self._ledger.read() as tx:
+            found = await search.backlog(
+                tx, projects, after, selection.limit + 1, selection.authority, selection.since, selection.until
+            )
+        backlog = found[: selection.limit]
+        run = _Run(self._courier, by, reopen_reason)
+        if not dry_run:
+            run.stopped_because = await self._first_down({owed.waiting_on for owed in backlog})
+            await run.through(backlog)
+
+        unfinished = [run.left_over(owed, dry_run) for owed in backlog if owed.key not in run.applied]
+        more = len(found) > len(backlog) and not run.stopped_because
+        next_cursor = cursor_at(backlog[-1].sequence) if more else None
+        return Recovered(len(backlog), len(run.applied), unfinished, run.stopped_because, next_cursor)
+
+    async def _first_down(self, authorities: Iterable[str]) -> str | None:
+        names = sorted(name for name in authorities if name in self._links)
+        outages = await asyncio.gather(*(self._links[name].probe() for name in names))
+        return next((f"{name}_unavailable" for name, outage in zip(names, outages, strict=True) if outage), None)
+
+
+class _Run:
+    def __init__(self, courier: Courier, by: str, reopen_reason: str | None) -> None:
+        self.applied: set[DecisionKey] = set()
+        self.stopped_because: str | None = None
+        self._courier = courier
+        self._by = by
+        self._reopen_reason = reopen_reason
+        self._tried: dict[DecisionKey, Unfinished] = {}
+        self._proven: set[Group] = set()
+        self._barred: dict[Group, str | None] = {}
+        self._failed_scouts: Counter[Group] = Counter()
+
+    async def through(self, backlog: Sequence[Owed]) -> None:
+        for wave in _waves(owed for owed in backlog if self._reopen_reason or not owed.exhausted):
+            batches = in_batches(await self._scout(wave), lambda owed: owed.size)
+            await asyncio.gather(*(self._lane(batches) for _ in range(HEAVY_LANES)))
+        if self._barred and not self._proven:
+            self.stopped_because = self.stopped_because or next(iter(self._barred.values()))
+
+    def left_over(self, owed: Owed, dry_run: bool) -> Unfinished:
+        if owed.exhausted and not self._reopen_reason:
+            reason = RetryLimitReached.code
+        else:
+            reason = "dry_run" if dry_run else self._barred.get(_group(owed)) or "not_attempted"
+        return self._tried.get(owed.key) or Unfinished(owed.project, owed.decision_id, owed.status, reason)
+
+    async def _scout(self, wave: list[Owed]) -> list[Owed]:
+        """Sends one record, and then one of each group, until each group is proven or barred. Returns the others."""
+        while not self.stopped_because:
+            scouts: dict[Group, Owed] = {}
+            for owed in wave:
+                if _group(owed) not in self._proven and _group(owed) not in self._barred:
+                    scouts.setdefault(_group(owed), owed)
+            if not scouts:
+                break
+            sent = next(in_batches(scouts.values(), lambda owed: owed.size))[: None if self._proven else 1]
+            await self._send(sent)
+            gone = {owed.key for owed in sent}
+            wave = [owed for owed in wave if owed.key not in gone]
+        return wave
+
+    async def _lane(self, batches: Iterator[list[Owed]]) -> None:
+        for batch in batches:
+            await self._send([owed for owed in batch if _group(owed) not in self._barred])
+
+    async def _send(self, batch: Sequence[Owed]) -> None:
+        if self.stopped_because or not batch:
+            return
+        reopen = partial(progress.reopen, now=now())
+        try:
+            exhausted = (owed for owed in batch if owed.exhausted)
+            await self._courier.amend(
+                [Amendment(owed.key, reopen, self._by, self._reopen_reason) for owed in exhausted]
+            )
+            claims = await self._courier.deliver([owed.key for owed in batch], self._by, WhenDown.GIVE_BACK)
+        except (StoreFailure, OutcomeUnknown):
+            self.stopped_because = "ledger_unavailable"
+            for owed in batch:
+                self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, owed.status, OutcomeUnknown.code)
+            return
+        for owed, claim in zip(batch, claims, strict=True):
+            self._learn(owed, claim)
+
+    def _learn(self, owed: Owed, claim: Claim) -> None:
+        decision, group = claim.decision, _group(owed)
+        if decision.current is None:
+            self.applied.add(owed.key)
+        else:
+            self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, decision.status, decision.why(now()))
+
+        last = claim.outcomes[-1] if claim.outcomes else None
+        if is_outage(last) or claim.next_record:  # the latter was held back, as its authority is down
+            self.stopped_because = f"{decision.waiting_on or owed.waiting_on}_unavailable"
+        elif last and decision.state == "degraded":
+            self._barred[group] = decision.why(now())
+        elif isinstance(last, NotSent):
+            self._failed_scouts[group] += 1
+            if group not in self._proven and self._failed_scouts[group] >= MOST_FAILED_SCOUTS:
+                self._barred[group] = decision.why(now())
+        elif last:
+            self._proven.add(group)
+
+
+def _group(owed: Owed) -> Group:
+    return owed.project, owed.waiting_on, owed.scope
+
+
+def _waves(backlog: Iterable[Owed]) -> Iterable[list[Owed]]:
+    """Each decision goes in the wave after the last one that names any of its memories."""
+    waves = defaultdict(list)
+    next_free: dict[tuple[str, str], int] = {}
+    for owed in backlog:
+        keys = [(owed.project, key) for key in owed.ordering_keys]
+        wave = max((next_free.get(key, 0) for key in keys), default=0)
+        next_free.update(dict.fromkeys(keys, wave + 1))
+        waves[wave].append(owed)
+    return waves.values()

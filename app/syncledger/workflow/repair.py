@@ -1,0 +1,167 @@
+"""Mends what an audit found after a restore from backup. It never invents a change and never deletes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+from msgspec import Raw
+
+from syncledger.authorities.foundation import rules as foundation
+from syncledger.authorities.foundation.memories import Candidate, Memories
+from syncledger.authorities.interface import Ticket
+from syncledger.db.database import Database, deadline_in
+from syncledger.db.failures import StoreFailure
+from syncledger.domain import progress
+from syncledger.domain.access import Actor
+from syncledger.domain.decisions import Decision
+from syncledger.domain.outcomes import Confirmed, Outcome
+from syncledger.domain.problems import AuthorityUnavailable, MemoryConflict, NotFound
+from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.records import SyncRecord
+from syncledger.domain.values import now
+from syncledger.ledger import changes, decisions
+from syncledger.ledger.archivals import Archival
+from syncledger.ledger.decisions import Amendment
+from syncledger.workflow.audit import Audit, Auditor, Finding, lost_archival
+from syncledger.workflow.batcher import in_batches
+from syncledger.workflow.delivery import Courier, delivery_of
+from syncledger.workflow.failures import as_problem
+from syncledger.workflow.link import Link, is_outage
+
+
+@dataclass(frozen=True, slots=True)
+class Repaired:
+    audit: Audit  # made afterwards: what could not be mended
+    mended: list[Finding]
+
+
+class Repairs:
+    def __init__(
+        self, ledger: Database, links: Mapping[str, Link], courier: Courier, auditor: Auditor, memories: Memories
+    ) -> None:
+        self._ledger = ledger
+        self._links = links
+        self._courier = courier
+        self._auditor = auditor
+        self._memories = memories
+
+    async def repair(self, actor: Actor) -> Repaired:
+        before = await self._auditor.audit(actor.project)
+        if not before.findings:
+            return Repaired(before, [])
+        try:
+            await self._mend(actor, before)
+            after = await self._auditor.audit(actor.project)
+        except StoreFailure as failure:
+            # Part of the repair may have been made, so this is no request that changed nothing.
+            raise as_problem(StoreFailure(failure.store, failure.cause, commit_sent=True)) from None
+        left = set(after.findings)
+        return Repaired(after, [finding for finding in before.findings if finding not in left])
+
+    async def _mend(self, actor: Actor, before: Audit) -> None:
+        for name, link in self._links.items():
+            found = [finding for finding in before.findings if finding.authority == name]
+            for batch in in_batches((each for each in found if each.kind in ("fence_lost", "effect_denied")), _size):
+                await self._settle_again(actor, link, batch)
+            lost = [finding for finding in found if finding.kind in ("receipt_lost", "archival_lost")]
+            if name == FOUNDATION and lost:
+                lost += await self._archivals_in_doubt(actor.project, lost, before.unconfirmed_archivals)
+            await self._replay_in_order(actor, link, lost)
+
+    async def _settle_again(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
+        """Puts a lost fence back, or fetches the receipt that the ledger has lost."""
+        name = link.authority.name
+        found = await self._records(actor.project, findings)
+        outcomes = await link.settle([Ticket(each.project, each.replay_id, record.fence) for each, record in found])
+        await self._courier.amend(
+            [
+                Amendment(decision.key, partial(progress.read_back, answers={name: outcome}, now=now()), actor.subject)
+                for (decision, _), outcome in zip(found, outcomes, strict=True)
+            ]
+        )
+        _stop_at_outage(name, outcomes)
+
+    async def _replay_in_order(self, actor: Actor, link: Link, lost: list[Finding]) -> None:
+        lost.sort(key=lambda finding: finding.order or ())
+        for archiving, run in groupby(lost, lambda finding: finding.archival is not None):
+            for batch in in_batches(run, _size):
+                if not archiving:
+                    await self._replay(actor, link, batch)
+                for archival in filter(None, (finding.archival for finding in batch)):
+                    with suppress(NotFound):  # the memory is lost too, so this stays a finding
+                        await self._memories.archive(archival.project, archival.memory_id, archival.id)
+
+    async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
+        name = link.authority.name
+        found = await self._records(actor.project, findings)
+        bodies = await self._bodies(found)
+        if name == FOUNDATION:
+            await self._file_lost_candidates(actor.project, bodies)
+        # An earlier repair's refusal left a fence, which this replay has to be numbered above.
+        held = await link.authority.inspect(actor.project, [decision.replay_id for decision, _ in found])
+        fences = {holding.replay_id: holding.fence for holding in held}
+        deliveries = [
+            delivery_of(decision, body, max(record.last_number, fences.get(decision.replay_id, 0) + 1))
+            for (decision, record), body in zip(found, bodies, strict=True)
+        ]
+        outcomes = await link.apply(deliveries, deadline_in(link.timeout))
+        await self._courier.amend(
+            [
+                Amendment(
+                    each.key,
+                    partial(progress.replayed, position=record.position, receipt=outcome.receipt, now=now()),
+                    actor.subject,
+                )
+                for (each, record), outcome in zip(found, outcomes, strict=True)
+                if isinstance(outcome, Confirmed)
+            ]
+        )
+        _stop_at_outage(name, outcomes)
+
+    async def _file_lost_candidates(self, project: str, bodies: Sequence[Raw]) -> None:
+        """A candidate filed after the backup is gone too, but the decision froze all that it was."""
+        activated = {
+            each.memory_id: Candidate(each.memory_id, each.content, each.scope, each.evidence_ids or ())
+            for body in bodies
+            for each in foundation.read_change(body).operations
+            if each.op == "activate" and each.scope
+        }
+        present = {head.id for head in await self._memories.heads(project, activated)}
+        for id in activated.keys() - present:
+            with suppress(MemoryConflict):
+                await self._memories.file(project, activated[id])
+
+    async def _archivals_in_doubt(self, project: str, lost: list[Finding], asked: list[Archival]) -> list[Finding]:
+        """An archival that was never confirmed may have been lost as well. No replay may undo it."""
+        named: set[str] = set()
+        for batch in in_batches((each for each in lost if each.decision_id and asked), _size):
+            bodies = await self._bodies(await self._records(project, batch))
+            named.update(each.memory_id for body in bodies for each in foundation.read_change(body).operations)
+        return [lost_archival(archival) for archival in asked if archival.memory_id in named]
+
+    async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:
+        keys = [(project, str(finding.decision_id)) for finding in findings]
+        async with self._ledger.read() as tx:
+            found = await decisions.find(tx, keys)
+        name = findings[0].authority
+        return [(found[key], record) for key in keys for record in found[key].records if record.authority == name]
+
+    async def _bodies(self, found: Sequence[tuple[Decision, SyncRecord]]) -> list[Raw]:
+        keys = [(decision.project, str(record.change_fingerprint)) for decision, record in found]
+        async with self._ledger.read() as tx:
+            bodies = await changes.bodies(tx, keys)
+        return [bodies[key] for key in keys]
+
+
+def _size(finding: Finding) -> int:
+    return finding.size
+
+
+def _stop_at_outage(name: str, outcomes: Sequence[Outcome]) -> None:
+    """Going on would replay later decisions ahead of these."""
+    if any(map(is_outage, outcomes)):
+        raise AuthorityUnavailable(
+            f"{name} failed during the repair. Run it again; it goes on from here.", authority=name
+        )

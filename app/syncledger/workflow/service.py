@@ -1,0 +1,87 @@
+"""Puts the stores and the workflows together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from syncledger.authorities.foundation import tables as foundation_tables
+from syncledger.authorities.foundation.authority import FoundationAuthority
+from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.graph import tables as graph_tables
+from syncledger.authorities.graph.authority import GraphAuthority
+from syncledger.authorities.graph.reader import GraphReader
+from syncledger.authorities.interface import Authority
+from syncledger.db.database import Database
+from syncledger.domain.projects import FOUNDATION
+from syncledger.ledger import tables as ledger_tables
+from syncledger.settings import Settings
+from syncledger.workflow.access import Access
+from syncledger.workflow.audit import Auditor
+from syncledger.workflow.background import BackgroundLoop
+from syncledger.workflow.compensation import Compensations
+from syncledger.workflow.decisions import Decisions
+from syncledger.workflow.delivery import Courier
+from syncledger.workflow.events import Trail
+from syncledger.workflow.evidence import EvidenceFiles
+from syncledger.workflow.link import Link
+from syncledger.workflow.memories import MemoryFiles
+from syncledger.workflow.preview import Previews
+from syncledger.workflow.projects import Projects
+from syncledger.workflow.proposals import Proposals
+from syncledger.workflow.recovery import Recoveries
+from syncledger.workflow.repair import Repairs
+from syncledger.workflow.reviews import Reviews
+
+SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
+
+
+class Service:
+    """Connects to nothing until it is used, so it starts with any store down."""
+
+    def __init__(self, settings: Settings) -> None:
+        urls, timeout = settings.store_urls, settings.authority_timeout
+        ledger = Database(SCHEMAS["ledger"], urls["ledger"], settings.ledger_timeout)
+        graph, foundation = (Database(SCHEMAS[name], urls[name], timeout) for name in ("graph", "foundation"))
+        self._databases = ledger, graph, foundation
+        authorities: list[Authority] = [GraphAuthority(graph), FoundationAuthority(foundation)]
+        links = {authority.name: Link(authority, timeout) for authority in authorities}
+        courier = Courier(ledger, links, timeout, settings.claim_seconds)
+        memories = Memories(foundation)
+
+        self.settings = settings
+        self.ledger = ledger
+        self.links = links
+        self.loops = [BackgroundLoop(ledger, link, courier) for link in links.values()]
+        self.access = Access(ledger, settings.admin_key.get_secret_value() if settings.admin_key else None)
+        self.projects = Projects(ledger, links, memories)
+        self.graphs = GraphReader(graph)
+        self.evidence = EvidenceFiles(ledger)
+        self.memories = MemoryFiles(ledger, links[FOUNDATION], memories)
+        self.proposals = Proposals(ledger, links, self.graphs, memories)
+        self.previews = Previews(ledger, links, self.graphs, memories)
+        self.reviews = Reviews(ledger, courier)
+        self.decisions = Decisions(ledger, courier)
+        self.compensations = Compensations(ledger, self.proposals, self.graphs)
+        self.recoveries = Recoveries(ledger, links, courier)
+        self.auditor = Auditor(ledger, links, memories)
+        self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
+        self.trail = Trail(ledger)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Watches the authorities' health and does the background chores."""
+        stopping = asyncio.Event()
+        watchers = [asyncio.create_task(link.watch()) for link in self.links.values()]
+        loops = [asyncio.create_task(loop.run(stopping)) for loop in self.loops]
+        try:
+            yield
+        finally:
+            stopping.set()
+            for watcher in watchers:
+                watcher.cancel()
+            await asyncio.wait([*watchers, *loops])
+            await self.close()
+
+    async def close(self) -> None:
+        for database in self._databases:
+            await database.close()
