@@ -1,0 +1,1 @@
+"""The REST edge: it translates, and decides nothing."""

@@ -1,0 +1,65 @@
+"""The FastAPI application."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+
+from syncledger.api.description import describe
+from syncledger.api.replies import problem_reply
+from syncledger.api.routes import (
+    decisions,
+    evidence,
+    graphs,
+    keys,
+    memories,
+    operations,
+    probes,
+    projects,
+    proposals,
+    reviews,
+)
+from syncledger.api.routing import Load
+from syncledger.domain.problems import MethodNotAllowed, NotFound
+from syncledger.settings import Settings
+from syncledger.workflow.service import Service
+
+# Routes are tried in order, so the busiest come first.
+_GROUPS = reviews, proposals, decisions, evidence, memories, graphs, projects, keys, operations, probes
+
+
+def create_app() -> FastAPI:
+    """Reads its settings from the environment when it starts."""
+    app = FastAPI(
+        title="syncledger",
+        version=version("syncledger"),
+        summary="Carries one reviewed decision into stores that share no transaction, and says what each really did.",
+        lifespan=_lifespan,
+        redirect_slashes=False,
+        redoc_url=None,
+        exception_handlers={404: _no_such_route, 405: _no_such_method},
+    )
+    for group in _GROUPS:
+        app.include_router(group.routes)
+    app.openapi = cache(partial(describe, app))  # type: ignore[method-assign]
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    app.state.service = service = Service(Settings())
+    app.state.load = Load()
+    async with service.running():
+        gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers
+        yield
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    return problem_reply(NotFound())
+
+
+async def _no_such_method(request: Request, error: Exception) -> Response:
+    return problem_reply(MethodNotAllowed(), getattr(error, "headers", None))

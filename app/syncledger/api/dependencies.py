@@ -1,0 +1,51 @@
+"""What routes ask for: the caller in a role, a page, an idempotency key."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Query
+
+from syncledger.api.fields import Identifier, Slug
+from syncledger.api.routing import Call
+from syncledger.db.idempotency import Once
+from syncledger.db.paging import Order, Paging
+from syncledger.domain import limits
+from syncledger.domain.access import ALL_PROJECTS, Actor, Role
+from syncledger.domain.decisions import ROLES_FOR
+from syncledger.domain.values import derived_id, fingerprint_of
+
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
+Cursor = Annotated[str | None, Query(min_length=1, description="The next_cursor of the page before.")]
+
+
+def _in_role(*roles: Role) -> Any:
+    async def actor(call: Call, project: Slug) -> Actor:
+        return await call.service.projects.actor(call.caller, project, *roles)
+
+    return Depends(actor)
+
+
+async def _instance_admin(call: Call) -> Actor:
+    return call.caller.within(ALL_PROJECTS).require(Role.ADMIN)
+
+
+async def _paging(limit: Limit = 100, cursor: Cursor = None, order: Order = "asc") -> Paging:
+    return Paging(limit, cursor, order)
+
+
+async def _once(call: Call, key: Annotated[Identifier | None, Header(alias="Idempotency-Key")] = None) -> Once | None:
+    if key is None:
+        return None
+    project = call.path_params.get("project", ALL_PROJECTS)
+    id = derived_id(call.caller.subject, call.scope["path"], key)
+    return Once(project, id, fingerprint_of(call.parsed))
+
+
+Viewer = Annotated[Actor, _in_role(Role.VIEWER)]
+Proposer = Annotated[Actor, _in_role(Role.PROPOSER)]
+Reviewer = Annotated[Actor, _in_role(Role.REVIEWER)]
+Retrier = Annotated[Actor, _in_role(*ROLES_FOR["retry"])]
+Operator = Annotated[Actor, _in_role(Role.OPERATOR)]
+Admin = Annotated[Actor, _in_role(Role.ADMIN)]
+InstanceAdmin = Annotated[Actor, Depends(_instance_admin)]
+Paged = Annotated[Paging, Depends(_paging)]
+Idempotent = Annotated[Once | None, Depends(_once)]

@@ -1,0 +1,77 @@
+"""Filing and reading proposals."""
+
+import msgspec
+
+from syncledger.api.bodies import Changes, ProposalBody, ReasonBody
+from syncledger.api.dependencies import Idempotent, Paged, Proposer, Viewer
+from syncledger.api.description import refusing
+from syncledger.api.fields import Uuid
+from syncledger.api.replies import PageOf, Reply, paged
+from syncledger.api.routing import Call, router
+from syncledger.api.views.proposals import (
+    PreviewView,
+    ProposalSummaryView,
+    ProposalView,
+    preview_view,
+    proposal_summary_view,
+    proposal_view,
+)
+from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed
+from syncledger.domain.proposals import Draft, ProposalStatus
+from syncledger.domain.values import canonical
+from syncledger.workflow.proposals import Operations
+
+routes = router("proposals")
+_FILING = refusing(AuthorityUnavailable, IdempotencyKeyReused)
+
+
+@routes.post("/proposals", status_code=201, openapi_extra=_FILING)
+async def file_proposal(call: Call, actor: Proposer, body: ProposalBody, once: Idempotent) -> Reply[ProposalView]:
+    """Binds the changes to today's graph and to the content of the memories that they name. Writes neither."""
+    draft = Draft(
+        project=actor.project,
+        author=actor.subject,
+        title=body.title,
+        graph=body.graph,
+        scope=body.scope,
+        evidence_ids=tuple(body.evidence_ids),
+    )
+    filed = await call.service.proposals.file(draft, _operations(body.changes), actor.subject, once)
+    return Reply(proposal_view(filed), 201)
+
+
+@routes.get("/proposals")
+async def list_proposals(
+    call: Call, actor: Viewer, paging: Paged, status: ProposalStatus | None = None
+) -> Reply[PageOf[ProposalSummaryView]]:
+    return paged(await call.service.proposals.page(actor.project, paging, status), proposal_summary_view)
+
+
+@routes.get("/proposals/{proposal_id}")
+async def get_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Reply[ProposalView]:
+    return Reply(proposal_view(await call.service.proposals.get(actor.project, proposal_id)))
+
+
+@routes.get("/proposals/{proposal_id}/preview", openapi_extra=refusing(AuthorityUnavailable))
+async def preview_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Reply[PreviewView]:
+    """Each element and memory before and after, and what would be stale if it were approved now."""
+    filed = await call.service.proposals.get(actor.project, proposal_id)
+    return Reply(preview_view(await call.service.previews.of(filed)))
+
+
+@routes.post("/proposals/{proposal_id}/refresh", status_code=201, openapi_extra=_FILING)
+async def refresh_proposal(call: Call, actor: Viewer, proposal_id: Uuid, once: Idempotent) -> Reply[ProposalView]:
+    """For its author or a reviewer: files the same changes on today's baseline, and supersedes an open original."""
+    return Reply(proposal_view(await call.service.proposals.refresh(actor, proposal_id, once)), 201)
+
+
+@routes.post("/proposals/{proposal_id}/withdraw", openapi_extra=refusing(ProposalClosed))
+async def withdraw_proposal(call: Call, actor: Viewer, proposal_id: Uuid, body: ReasonBody) -> Reply[ProposalView]:
+    """For its author or a reviewer. Touches no authority."""
+    return Reply(proposal_view(await call.service.proposals.withdraw(actor, proposal_id, body.reason)))
+
+
+def _operations(changes: Changes) -> Operations:
+    """Through canonical JSON, which fixes the bytes of each value for good."""
+    plain = {authority: [vars(operation) for operation in operations] for authority, operations in changes}
+    return msgspec.json.decode(canonical(plain), type=Operations)

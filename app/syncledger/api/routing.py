@@ -1,0 +1,123 @@
+"""What every route with a key goes through: authenticate, admit, read the body, and turn failures into problems."""
+
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.models import Dependant
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
+
+from syncledger.api.parsing import parse, pointer_to
+from syncledger.api.replies import Reply, field_errors, problem_reply
+from syncledger.domain import limits
+from syncledger.domain.access import Caller
+from syncledger.domain.problems import BodyTooLarge, InvalidRequest, Overloaded, Unauthenticated, refuse_if_any
+from syncledger.workflow.failures import as_problem
+from syncledger.workflow.service import Service
+
+PROJECT = "/v1/projects/{project}"
+MOST_BODY_BYTES_AT_ONCE = 4 * limits.BODY_BYTES
+
+
+@dataclass(slots=True)
+class Load:
+    """What one worker is busy with."""
+
+    requests: int = 0
+    body_bytes: int = 0
+
+
+class Call(Request):
+    """A request whose caller is known and whose body has been read and checked."""
+
+    service: Service
+    caller: Caller
+    raw = b""
+    parsed: Any = None
+
+    async def body(self) -> bytes:
+        return self.raw
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class Route(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        answer = endpoint.__annotations__["return"]
+        if getattr(answer, "__origin__", None) is Reply:
+            options["response_model"] = get_args(answer)[0]
+        options["operation_id"] = options.get("name") or endpoint.__name__
+        super().__init__(path, endpoint, **options)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known_parameters = set(_query_names(self.dependant))
+
+        async def guarded(request: Request) -> Response:
+            call = Call(request.scope, request.receive)
+            call.service, load = request.app.state.service, request.app.state.load
+            load.requests += 1
+            body = bytearray()
+            try:
+                if load.requests > call.service.settings.max_requests:
+                    raise Overloaded
+                # Before the body, so that a stranger cannot make us read one.
+                call.caller = await call.service.access.authenticate(_bearer(call))
+                if call.scope["query_string"]:
+                    _refuse_unknown(call, known_parameters)
+                if self.body_field:
+                    await _read(call, body, load)
+                return await handle(call)
+            except RequestValidationError as error:
+                return problem_reply(InvalidRequest.listing(field_errors(error.errors(), error.body)))
+            except ClientDisconnect:
+                return problem_reply(InvalidRequest.at("", "The body ended early."))
+            except Exception as error:
+                return problem_reply(as_problem(error))
+            finally:
+                load.requests -= 1
+                load.body_bytes -= len(body)
+
+        return guarded
+
+
+def router(tag: str, prefix: str = PROJECT) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=Route)
+
+
+def _bearer(call: Call) -> str:
+    scheme, _, secret = call.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthenticated
+    return secret.strip()
+
+
+async def _read(call: Call, body: bytearray, load: Load) -> None:
+    if int(call.headers.get("content-length", 0)) > limits.BODY_BYTES:
+        raise BodyTooLarge
+    async for chunk in call.stream():
+        body += chunk
+        load.body_bytes += len(chunk)
+        if len(body) > limits.BODY_BYTES:
+            raise BodyTooLarge
+        # Large bodies give way first, so that they cannot keep small ones out.
+        if load.body_bytes > MOST_BODY_BYTES_AT_ONCE and len(body) > MOST_BODY_BYTES_AT_ONCE // load.requests:
+            raise Overloaded
+    call.raw = bytes(body)
+    call.parsed = parse(call.raw) if body else None
+
+
+def _query_names(dependant: Dependant) -> Iterator[str]:
+    yield from (parameter.alias for parameter in dependant.query_params)
+    for dependency in dependant.dependencies:
+        yield from _query_names(dependency)
+
+
+def _refuse_unknown(call: Call, known: set[str]) -> None:
+    """A mistyped filter would otherwise list everything."""
+    unknown = (name for name in call.query_params if name not in known)
+    refuse_if_any((pointer_to(("query", name)), "There is no such parameter.") for name in unknown)

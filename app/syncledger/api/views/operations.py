@@ -1,0 +1,69 @@
+"""Health, bulk recovery and audit."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal, cast
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from syncledger.workflow.audit import Audit, Finding, Kind
+from syncledger.workflow.link import Link
+from syncledger.workflow.recovery import Recovered
+
+
+class HealthView(TypedDict):
+    status: Literal["ok"]
+
+
+class AuthorityView(TypedDict):
+    name: str
+    healthy: Annotated[bool | None, Field(description="Null until this replica's first probe ends.")]
+    since: datetime | None
+    detail: str | None
+
+
+class UnfinishedView(TypedDict):
+    project: str
+    decision_id: str
+    status: str
+    reason: str | None
+
+
+class RecoveryView(TypedDict):
+    selected: int
+    applied: int
+    unfinished: list[UnfinishedView]
+    stopped_because: Annotated[str | None, Field(examples=["foundation_unavailable", "registration_inactive"])]
+    next_cursor: str | None
+
+
+class FindingView(TypedDict):
+    kind: Kind
+    authority: str
+    decision_id: str | None
+    replay_id: str | None
+    resource: str | None
+
+
+class AuditView(TypedDict):
+    checked: Annotated[int, Field(description="How many decisions.")]
+    findings: Annotated[list[FindingView], Field(description="What differs now, after any repair.")]
+    repaired: list[FindingView]
+
+
+def authority_view(link: Link) -> AuthorityView:
+    detail = link.outage.detail if link.outage else None
+    return {"name": link.authority.name, "healthy": link.healthy, "since": link.since, "detail": detail}
+
+
+def recovery_view(recovered: Recovered) -> RecoveryView:
+    return cast(RecoveryView, recovered)
+
+
+def audit_view(audit: Audit, repaired: Sequence[Finding] = ()) -> AuditView:
+    return {"checked": audit.checked, "findings": _finding_views(audit.findings), "repaired": _finding_views(repaired)}
+
+
+def _finding_views(findings: Sequence[Finding]) -> list[FindingView]:
+    return [cast(FindingView, {name: getattr(each, name) for name in FindingView.__annotations__}) for each in findings]

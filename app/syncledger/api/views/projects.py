@@ -1,0 +1,128 @@
+"""Projects, keys and events."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, Any, cast
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from syncledger.authorities.foundation.rules import Registration
+from syncledger.db.paging import cursor_at
+from syncledger.domain.access import ApiKey, Caller, Role
+from syncledger.domain.events import Event, EventType
+from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
+from syncledger.domain.values import now
+from syncledger.ledger.projects import PolicyRevision, Summary
+
+
+class PolicyView(TypedDict):
+    mode: Mode
+    recovery: RecoveryPolicy
+    baseline: BaselinePolicy
+    allow_self_review: bool
+
+
+class BacklogView(TypedDict):
+    """Decisions that still owe something, and stale or conflicting ones that nobody has acknowledged."""
+
+    pending: int
+    degraded: int
+    stale: int
+    conflict: int
+
+
+class ProjectView(TypedDict):
+    id: str
+    scopes: list[str]
+    authorities: list[str]
+    policy: PolicyView
+    policy_revision: int
+    created_at: datetime
+    roles: Annotated[list[Role], Field(description="The caller's.")]
+    open_proposals: int
+    backlog: BacklogView
+    exhausted: int
+    oldest_age_seconds: Annotated[float | None, Field(description="Of the oldest decision that still owes something.")]
+
+
+class PolicyRevisionView(TypedDict):
+    revision: int
+    authorities: list[str]
+    policy: PolicyView
+    by: str
+    at: datetime
+
+
+class RegistrationView(TypedDict):
+    active: bool
+    scopes: list[str]
+
+
+class CallerView(TypedDict):
+    subject: str
+    credential_id: str
+    roles: Annotated[dict[str, list[Role]], Field(description="By project; `*` stands for all of them.")]
+
+
+class KeyView(TypedDict):
+    id: str
+    subject: str
+    roles: list[Role]
+    created_by: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class MintedKeyView(KeyView):
+    key: Annotated[str | None, Field(description="Shown once. Null when an Idempotency-Key is repeated.")]
+
+
+class EventView(TypedDict):
+    id: Annotated[str, Field(description="Also the cursor that continues after this event.")]
+    type: EventType
+    by: str
+    at: datetime
+    data: dict[str, Any]
+
+
+def project_view(project: Summary, caller: Caller) -> ProjectView:
+    counts: Counter[str] = Counter()
+    for part in project.backlog:
+        counts[part.state] += part.count
+    oldest = min((part.oldest for part in project.backlog if part.waiting_on), default=None)
+    return {
+        "id": project.id,
+        "scopes": list(project.scopes),
+        "authorities": list(project.authorities),
+        "policy": cast(PolicyView, project.policy),
+        "policy_revision": project.policy_revision,
+        "created_at": project.created_at,
+        "roles": sorted(caller.roles_in(project.id)),
+        "open_proposals": project.open_proposals,
+        "backlog": cast(BacklogView, {state: counts[state] for state in BacklogView.__annotations__}),
+        "exhausted": sum(part.exhausted for part in project.backlog),
+        "oldest_age_seconds": round((now() - oldest).total_seconds(), 3) if oldest else None,
+    }
+
+
+def policy_revision_view(revision: PolicyRevision) -> PolicyRevisionView:
+    return cast(PolicyRevisionView, revision)
+
+
+def registration_view(registration: Registration) -> RegistrationView:
+    return {"active": registration.active, "scopes": list(registration.scopes)}
+
+
+def caller_view(caller: Caller) -> CallerView:
+    roles = {project: sorted(roles) for project, roles in caller.grants.items()}
+    return {"subject": caller.subject, "credential_id": caller.credential_id, "roles": roles}
+
+
+def key_view(key: ApiKey) -> KeyView:
+    return cast(KeyView, {name: getattr(key, name) for name in KeyView.__annotations__})
+
+
+def event_view(event: Event) -> EventView:
+    return {"id": cursor_at(event.position), "type": event.type, "by": event.by, "at": event.at, "data": event.data}

@@ -1,0 +1,151 @@
+"""Evidence, proposals and previews."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired, cast
+
+import msgspec
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from syncledger.api.views.decisions import BaselineView
+from syncledger.api.views.graphs import EdgeValue, NodeValue, value_view
+from syncledger.authorities.foundation import rules as foundation
+from syncledger.authorities.graph.elements import Kind, Op
+from syncledger.domain.proposals import Evidence, Proposal, ProposalStatus
+from syncledger.workflow.preview import Preview
+from syncledger.workflow.proposals import Filed
+
+
+class WithdrawalView(TypedDict):
+    by: str
+    reason: str
+    at: datetime
+
+
+class EvidenceView(TypedDict):
+    id: str
+    fingerprint: str
+    content: Any
+    source: Any
+    author: str
+    created_at: datetime
+    withdrawal: WithdrawalView | None
+
+
+class GraphOperationView(TypedDict):
+    op: Op
+    id: str
+    labels: NotRequired[list[str]]
+    source: NotRequired[str]
+    target: NotRequired[str]
+    type: NotRequired[str]
+    properties: NotRequired[dict[str, Any]]
+    unset: NotRequired[list[str]]
+
+
+class MemoryOperationView(TypedDict):
+    """Holds the memory as it was when the proposal was filed."""
+
+    op: foundation.Op
+    memory_id: str
+    content: Any
+    scope: NotRequired[str]
+    evidence_ids: NotRequired[list[str]]
+
+
+class ProposedChangesView(TypedDict, total=False):
+    graph: list[GraphOperationView]
+    foundation: list[MemoryOperationView]
+
+
+class ProposalSummaryView(TypedDict):
+    id: str
+    fingerprint: str
+    status: ProposalStatus
+    title: str
+    author: str
+    graph: str
+    scope: str
+    evidence_ids: list[str]
+    baseline: BaselineView | None
+    change_fingerprints: dict[str, str]
+    created_at: datetime
+    decision_id: str | None
+    superseded_by: str | None
+    withdrawal: WithdrawalView | None
+    refreshes: str | None
+    compensates: str | None
+
+
+class ProposalView(ProposalSummaryView):
+    changes: ProposedChangesView
+
+
+class ElementPreviewView(TypedDict):
+    kind: Kind
+    id: str
+    change: Literal["added", "changed", "removed", "unchanged"]
+    before: NodeValue | EdgeValue | None
+    after: NodeValue | EdgeValue | None
+
+
+class MemoryPreviewView(TypedDict):
+    id: str
+    op: foundation.Op
+    content: Any
+    before: foundation.MemoryState | None
+    after: foundation.MemoryState
+
+
+class StalenessView(TypedDict):
+    pointer: str
+    reason: str
+    detail: str
+
+
+class PreviewView(TypedDict):
+    proposal_id: str
+    proposal_fingerprint: str
+    revision: int | None
+    elements: list[ElementPreviewView]
+    memories: list[MemoryPreviewView]
+    stale: list[StalenessView]
+    unchecked: Annotated[list[str], Field(description="Authorities that are down. Their `before` is null.")]
+
+
+class _Operations(msgspec.Struct):
+    operations: msgspec.Raw
+
+
+def evidence_view(evidence: Evidence) -> EvidenceView:
+    return cast(EvidenceView, {name: getattr(evidence, name) for name in EvidenceView.__annotations__})
+
+
+def proposal_summary_view(proposal: Proposal) -> ProposalSummaryView:
+    return cast(ProposalSummaryView, {name: getattr(proposal, name) for name in ProposalSummaryView.__annotations__})
+
+
+def proposal_view(filed: Filed) -> ProposalView:
+    changes = {name: msgspec.json.decode(body, type=_Operations).operations for name, body in filed.bodies.items()}
+    return {**proposal_summary_view(filed.proposal), "changes": cast(ProposedChangesView, changes)}
+
+
+def preview_view(preview: Preview) -> PreviewView:
+    return {
+        "proposal_id": preview.proposal.id,
+        "proposal_fingerprint": preview.proposal.fingerprint,
+        "revision": preview.revision,
+        "elements": [
+            {
+                "kind": kind,
+                "id": id,
+                "change": each.change,
+                "before": value_view(each.before),
+                "after": value_view(each.after),
+            }
+            for (kind, id), each in preview.elements.items()
+        ],
+        "memories": cast("list[MemoryPreviewView]", preview.memories),
+        "stale": cast("list[StalenessView]", preview.stale),
+        "unchecked": preview.unchecked,
+    }

@@ -1,0 +1,126 @@
+"""`serve` and `migrate`."""
+
+import asyncio
+import os
+import shlex
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import typer
+import uvicorn
+from alembic.util import CommandError
+from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
+
+from syncledger.cli.errors import CommandFailed
+from syncledger.db.database import Database
+from syncledger.db.failures import Cause, StoreFailure
+from syncledger.db.migrations import UnfitDatabase, upgrade
+from syncledger.embedded.binaries import EmbeddedError
+from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
+from syncledger.settings import PREFIX, Settings
+from syncledger.workflow.service import SCHEMAS
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"syncledger": {"level": "INFO"}},
+}
+
+
+def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
+    settings = _settings()
+    _require_free(host, port)
+    with ExitStack() as stack:
+        if settings.store_urls:
+            asyncio.run(_require_schema(settings))
+        else:
+            folder = (data_dir or default_folder()).resolve()
+            os.environ.update(environment_of(stack.enter_context(embedded(folder))))
+            upgrade_all(_settings().store_urls)
+            typer.echo(f"Data: {folder}")
+            if not settings.admin_key:
+                os.environ[PREFIX + "ADMIN_KEY"] = kept_secret(folder / "admin.key")
+                key_file = shlex.quote(str(folder / "admin.key"))
+                typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
+        typer.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (API reference at /docs)")
+        uvicorn.run(
+            "syncledger.api.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            log_config=_LOGGING,
+        )
+
+
+def migrate() -> None:
+    urls = _settings().store_urls
+    if not urls:
+        raise CommandFailed(
+            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. `serve` migrates embedded ones itself."
+        )
+    upgrade_all(urls)
+    typer.echo(f"Up to date: {', '.join(urls)}")
+
+
+@contextmanager
+def embedded(folder: Path) -> Iterator[Clusters]:
+    try:
+        with running_clusters(folder) as clusters:
+            yield clusters
+    except EmbeddedError as error:
+        raise CommandFailed(error) from None
+
+
+def environment_of(clusters: Clusters) -> dict[str, str]:
+    return {PREFIX + "DATABASE_URL": clusters.ledger.url, PREFIX + "FOUNDATION_URL": clusters.foundation.url}
+
+
+def _settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as invalid:
+        faults = (
+            " ".join([*(PREFIX + str(name).upper() for name in each["loc"]), each["msg"].removeprefix("Value error, ")])
+            for each in invalid.errors()
+        )
+        raise CommandFailed("; ".join(faults)) from None
+
+
+def upgrade_all(urls: Mapping[str, str]) -> None:
+    for name, url in urls.items():
+        try:
+            upgrade(SCHEMAS[name], url)
+        except (DBAPIError, UnfitDatabase) as error:
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            raise CommandFailed(f"cannot migrate the {name} database: {cause}") from None
+        except CommandError:
+            raise CommandFailed(f"the {name} database was written by a newer syncledger. Upgrade this one.") from None
+
+
+async def _require_schema(settings: Settings) -> None:
+    """A ledger that is merely down is no reason not to start; /readyz reports it."""
+    ledger = Database(SCHEMAS["ledger"], settings.store_urls["ledger"], settings.ledger_timeout)
+    try:
+        await ledger.check()
+    except StoreFailure as failure:
+        if failure.cause is Cause.SCHEMA:
+            raise CommandFailed(failure) from None
+    finally:
+        await ledger.close()
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise CommandFailed(
+            f"cannot listen on {host}:{port}: {error.strerror}. Pass another --port or --host."
+        ) from None

@@ -1,0 +1,1 @@
+"""PostgreSQL clusters that the service runs itself when it is given none."""
