@@ -1,0 +1,58 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+IMAGE := syncledger:local
+
+.PHONY: run test demo install check openapi pins up down image test-compose chaos
+
+run: $(INSTALLED)
+	$(BIN)/syncledger serve $(ARGS)
+
+# Most of the time goes on waiting for deadlines, so more workers than cores pay off.
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+demo: $(INSTALLED)
+	$(BIN)/syncledger demo
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+check: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m migrations check
+
+openapi: $(INSTALLED)
+	$(BIN)/python -m openapi
+
+pins:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.faults.chaos $(ARGS)
+
+up: .env
+	docker compose up --build --detach --wait
+	@echo "Serving on http://$$(docker compose port api 8000). The admin key is in .env."
+
+down:
+	docker compose down
+
+.env:
+	umask 077 && $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") for name in ("LEDGER_PASSWORD", "FOUNDATION_PASSWORD", "SYNCLEDGER_ADMIN_KEY")]' > $@.partial
+	mv $@.partial $@
+
+image:
+	docker build --tag $(IMAGE) .
+
+# Uses the image as it is, if there is one. `make image` rebuilds it.
+test-compose: $(INSTALLED)
+	docker image inspect $(IMAGE) > /dev/null 2>&1 || $(MAKE) image
+	$(BIN)/pytest --compose tests/outage $(ARGS)

@@ -1,0 +1,69 @@
+# `make up` writes the secrets to .env on first use.
+name: syncledger
+
+x-database: &database
+  image: ${POSTGRES_IMAGE:-postgres:17}
+  restart: unless-stopped
+  healthcheck:
+    # Over TCP: the server that runs during initialisation listens on its socket only.
+    test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "syncledger", "--dbname", "postgres"]
+    interval: 2s
+    retries: 30
+
+x-service: &service
+  image: syncledger:local
+  pull_policy: never
+  environment:
+    SYNCLEDGER_DATABASE_URL: postgresql://syncledger:${LEDGER_PASSWORD:?run make up}@ledger/ledger
+    SYNCLEDGER_FOUNDATION_URL: postgresql://syncledger:${FOUNDATION_PASSWORD:?run make up}@foundation/foundation
+    SYNCLEDGER_ADMIN_KEY: ${SYNCLEDGER_ADMIN_KEY:?run make up}
+    SYNCLEDGER_AUTHORITY_TIMEOUT:
+    SYNCLEDGER_LEDGER_TIMEOUT:
+    SYNCLEDGER_CLAIM_SECONDS:
+
+services:
+  ledger:
+    <<: *database
+    environment:
+      POSTGRES_USER: syncledger
+      POSTGRES_PASSWORD: ${LEDGER_PASSWORD:?run make up}
+      POSTGRES_DB: ledger
+      PGDATA: /var/lib/postgresql/data
+    ports: ["127.0.0.1:${LEDGER_PORT:-5441}:5432"]
+    volumes: ["ledger:/var/lib/postgresql/data"]
+
+  foundation:
+    <<: *database
+    environment:
+      POSTGRES_USER: syncledger
+      POSTGRES_PASSWORD: ${FOUNDATION_PASSWORD:?run make up}
+      POSTGRES_DB: foundation
+      PGDATA: /var/lib/postgresql/data
+    ports: ["127.0.0.1:${FOUNDATION_PORT:-5442}:5432"]
+    volumes: ["foundation:/var/lib/postgresql/data"]
+
+  migrate:
+    <<: *service
+    build:
+      context: .
+      args: [PYTHON_IMAGE]
+    command: ["migrate"]
+    depends_on:
+      ledger: { condition: service_healthy }
+      foundation: { condition: service_healthy }
+
+  api:
+    <<: *service
+    restart: unless-stopped
+    stop_grace_period: 30s
+    ports: ["127.0.0.1:${API_PORT:-8000}:8000"]
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 2s
+      retries: 30
+
+volumes:
+  ledger:
+  foundation:

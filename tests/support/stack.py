@@ -1,0 +1,130 @@
+"""A running service with its databases, and ways to hurt each of them from outside."""
+
+import secrets
+import shutil
+import signal
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+
+from syncledger.cli.serving import upgrade_all
+from syncledger.embedded.binaries import hand_over
+from syncledger.embedded.folder import running_clusters
+from syncledger.embedded.server import Server
+from tests.support.proxy import Proxy
+
+# Short, so that tests which wait out a deadline or a claim stay quick.
+HASTY = {"AUTHORITY_TIMEOUT": "1", "LEDGER_TIMEOUT": "1.5", "CLAIM_SECONDS": "3"}
+
+
+class Process:
+    """A cluster or a service. `restore` undoes any of the other three."""
+
+    def __init__(self, handle):
+        self.handle = handle
+        self._paused = []
+
+    def stop(self):
+        self.handle.stop()
+
+    def kill(self):
+        self.pause()  # or the postmaster could fork a child that we miss
+        self._signal(signal.SIGKILL)
+        self.handle.process.wait()
+        self.handle.process = None
+
+    def pause(self):
+        parent = psutil.Process(self.handle.process.pid)
+        parent.suspend()
+        self._paused = [parent, *parent.children(recursive=True)]
+        for process in self._paused:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+
+    def restore(self):
+        self._signal(signal.SIGCONT)
+        if self.handle.process is None:
+            self.handle.start()
+
+    def _signal(self, number):
+        for process in self._paused:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        self._paused = []
+
+
+class Database(Process):
+    def back_up(self):
+        self.stop()
+        backup = self.handle.folder.with_suffix(".backup")
+        shutil.rmtree(backup, ignore_errors=True)
+        shutil.copytree(self.handle.folder, backup)
+        self.restore()
+
+    def restore_backup(self):
+        self.stop()
+        folder = self.handle.folder
+        shutil.rmtree(folder)
+        shutil.copytree(folder.with_suffix(".backup"), folder)
+        for path in (folder, *folder.rglob("*")):
+            hand_over(path)
+        self.restore()
+
+
+class Stack(ExitStack):
+    def __init__(self, settings=None, proxied=False, serve=True):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-test-")))
+        clusters = self.enter_context(running_clusters(self.folder))
+        self.ledger, self.foundation = Database(clusters.ledger), Database(clusters.foundation)
+        self.callback(self._thaw)
+        self.store_urls = {"ledger": clusters.ledger.url, "graph": clusters.ledger.url}
+        self.store_urls["foundation"] = clusters.foundation.url
+        upgrade_all(self.store_urls)
+
+        self.proxies = {name: Proxy(url) for name, url in self.store_urls.items()} if proxied else {}
+        for proxy in self.proxies.values():
+            self.callback(proxy.close)
+        urls = self.store_urls | {name: proxy.url for name, proxy in self.proxies.items()}
+        self.admin_key = secrets.token_hex(24)
+        self.settings = {
+            "DATABASE_URL": urls["ledger"],
+            "GRAPH_URL": urls["graph"],
+            "FOUNDATION_URL": urls["foundation"],
+            "ADMIN_KEY": self.admin_key,
+            **(settings or {}),
+        }
+        self.services = []
+        if serve:
+            self.service = self.add_replica()
+            self.url = self.service.handle.url
+
+    def add_replica(self, environment=None, **settings):
+        variables = {f"SYNCLEDGER_{name}": value for name, value in (self.settings | settings).items()}
+        replica = Process(Server(variables | (environment or {}), self.folder / f"service-{len(self.services)}.log"))
+        self.services.append(replica)
+        self.callback(self.remove_replica, replica)
+        replica.restore()
+        return replica
+
+    def remove_replica(self, replica):
+        if replica in self.services:
+            self.services.remove(replica)
+            if replica.handle.process:
+                replica.kill()
+
+    def heal(self):
+        for proxy in self.proxies.values():
+            proxy.heal()
+        for process in (self.ledger, self.foundation, *self.services):
+            process.restore()
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("service-*.log")))
+
+    def _thaw(self):
+        for database in (self.ledger, self.foundation):
+            if database.handle.process:
+                database.restore()
