@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, Integer, Select, Uuid, bindparam, func, select
+from sqlalchemy import BigInteger, ColumnElement, Integer, Select, Uuid, bindparam, func, select
 
 from syncledger.db.database import Transaction
 from syncledger.db.rows import Query
@@ -85,7 +85,7 @@ class Listing(Generic[T]):
         statement = self._rows(filters)
         key = statement.selected_columns[self._key]
         if resumed:
-            after = bindparam("after", type_=key.type)
+            after = bindparam("after", type_=BigInteger if isinstance(key.type, Integer) else key.type)
             statement = statement.where(key > after if order == "asc" else key < after)
         statement = statement.order_by(_ordered(key, order)).limit(bindparam("most", type_=Integer))
         if "size" in statement.selected_columns:

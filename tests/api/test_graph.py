@@ -1,0 +1,161 @@
+"""Graph operations, the baseline, and reading."""
+
+import pytest
+
+from tests.support.project import delete, edge, merge, node, pointers
+
+
+def merge_edge(*shape, **properties):
+    return edge(*shape, **properties) | {"op": "merge_edge"}
+
+
+@pytest.fixture
+def project(project):
+    project.apply(node("a", "Person", x=1, y=1), node("b"), node("lone"), edge("ab", "a", "b", w=1))
+    return project
+
+
+def test_an_upsert_replaces_and_a_merge_adds(project):
+    project.apply(merge("a", "Author", unset=["y"], z=None), merge_edge("ab", "a", "b", v=2))
+    assert project.node("a").items() >= {"labels": ["Person", "Author"], "properties": {"x": 1, "z": None}}.items()
+    assert project.get("/graphs/default/edges/ab")["properties"] == {"w": 1, "v": 2}
+
+    decision = project.apply(node("a", "Ghost", q=1))
+    assert project.node("a") == {"id": "a", "labels": ["Ghost"], "properties": {"q": 1}, "decision_id": decision["id"]}
+    assert (
+        project.ids("/graphs/default/nodes", label="Person"),
+        project.ids("/graphs/default/nodes", label="Ghost"),
+    ) == ([], ["a"])
+
+
+def test_operations_on_different_elements_may_come_in_any_order(project):
+    project.apply(
+        edge("cd", "c", "d"), node("c"), merge("d", x=1), merge("d", y=2), delete("node", "b"), delete("edge", "ab")
+    )
+    assert project.get("/graphs/default") == {"revision": 2, "node_count": 4, "edge_count": 1}
+    assert project.node("d")["properties"] == {"x": 1, "y": 2}
+    assert project.ids("/graphs/default/edges", node="a") == []
+
+
+@pytest.mark.parametrize(
+    ("filed", "meanwhile"),
+    [
+        ([node("a", x=2)], [merge("a", y=2)]),
+        ([node("new", x=1)], [node("new", x=2)]),
+        ([delete("node", "lone")], [merge("lone", x=1)]),
+        ([merge("a", x=2)], [merge("a", x=3)]),
+        ([merge("a", x=1)], [merge("a", x=1.0)]),
+        ([merge("a", x=1)], [merge("a", x=True)]),
+        ([merge("a", unset=["x"])], [merge("a", x=3)]),
+        ([merge("lone", x=1)], [delete("node", "lone")]),
+        ([edge("e", "a", "lone")], [delete("node", "lone")]),
+        ([delete("node", "lone")], [edge("e", "a", "lone")]),
+        ([merge_edge("ab", "a", "b", v=1)], [edge("ab", "b", "a", w=1)]),
+        ([merge_edge("e", "a", "b")], [edge("e", "a", "b", "OTHER")]),
+    ],
+)
+@pytest.mark.parametrize("one_batch", [False, True])
+def test_a_real_disagreement_is_stale(project, filed, meanwhile, one_batch):
+    proposal, other = project.propose(*filed), project.propose(*meanwhile)
+    if one_batch:
+        assert [each["http_status"] for each in project.approve_all([other, proposal])] == [201, 412]
+    else:
+        project.approve(other)
+        assert project.get(f"/proposals/{proposal['id']}/preview")["stale"][0]["pointer"].startswith("/changes/graph/0")
+        project.approve(proposal, expect="graph_baseline_changed")
+    assert project.get("/graphs/default")["revision"] == 2
+
+
+@pytest.mark.parametrize(
+    ("filed", "meanwhile"),
+    [
+        ([merge("a", x=2)], [merge("a", "Author", y=2)]),
+        ([merge("a", x=2)], [merge("a", x=2)]),
+        ([merge("new", "A", x=1)], [merge("new", "B", y=1)]),
+        ([node("a", x=2)], [node("a", x=2)]),
+        ([delete("node", "lone")], [delete("node", "lone")]),
+        ([delete("node", "b")], [delete("edge", "ab")]),
+        ([edge("e", "a", "b")], [node("a", z=1)]),
+    ],
+)
+def test_other_work_is_no_disagreement(project, filed, meanwhile):
+    results = project.approve_all([project.propose(*meanwhile), project.propose(*filed)])
+    assert [each["http_status"] for each in results] == [201, 201]
+
+
+def test_the_graph_policy_makes_any_newer_revision_stale(project):
+    project.put("", {"policy": {"baseline": "graph"}})
+    first, second, elsewhere = (
+        project.propose(node("c")),
+        project.propose(node("d")),
+        project.propose(node("d"), graph="g2"),
+    )
+    assert [each["http_status"] for each in project.approve_all([first, second, elsewhere])] == [201, 412, 201]
+
+
+@pytest.mark.parametrize(
+    ("operations", "pointer"),
+    [
+        ([node("c"), edge("e", "a", "nowhere")], "/changes/graph/1/target"),
+        ([delete("node", "lone"), edge("e", "lone", "a")], "/changes/graph/1/source"),
+        ([merge_edge("ab", "a", "lone")], "/changes/graph/0"),
+    ],
+)
+def test_what_could_never_apply_is_refused_when_filed(project, operations, pointer):
+    assert pointers(project.propose(*operations, expect="invalid_request")) == [pointer]
+
+
+def test_a_hub_cannot_be_deleted_while_one_edge_is_left(project):
+    spokes = [edge(f"e{n}", "lone", "a") for n in range(30)]
+    project.apply(*spokes)
+    almost = [delete("edge", each["id"]) for each in spokes[:-1]]
+    assert "'e29'" in project.approve(project.propose(delete("node", "lone"), *almost), expect=412)["detail"]
+    project.apply(delete("node", "lone"), *almost, delete("edge", "e29"))
+
+
+def test_a_preview_shows_before_and_after(project):
+    proposal = project.propose(merge("a", x=2), node("b"), node("c"), delete("edge", "ab"))
+    preview = project.get(f"/proposals/{proposal['id']}/preview")
+    changes = [(each["id"], each["change"]) for each in preview["elements"]]
+    assert changes == [("a", "changed"), ("b", "unchanged"), ("c", "added"), ("ab", "removed")]
+    assert [preview["elements"][0][side]["properties"] for side in ("before", "after")] == [
+        {"x": 1, "y": 1},
+        {"x": 2, "y": 1},
+    ]
+    assert (preview["stale"], project.get("/graphs/default")["revision"]) == ([], 1)
+
+
+def test_edges_are_found_by_node_and_type(project):
+    types = ["由...组成", "co-worker", "co_worker", "back`tick"]
+    project.apply(*(edge(f"e{n}", "a", "lone", type) for n, type in enumerate(types)), edge("loop", "b", "b"))
+    for n, type in enumerate(types):
+        assert [(each["id"], each["type"]) for each in project.everything("/graphs/default/edges", type=type)] == [
+            (f"e{n}", type)
+        ]
+    assert project.ids("/graphs/default/edges", node="b", limit=1) == ["ab", "loop"]
+    assert project.ids("/graphs/default/edges", node="a", type="KNOWS") == ["ab"]
+    assert project.ids("/graphs/g2/edges", node="a") == []
+
+
+def test_the_timeline_names_the_decisions_that_changed_an_element(project):
+    second, third = project.apply(merge("a", x=2), node("b")), project.apply(delete("edge", "ab"))
+
+    def revisions(**filters):
+        return [each["revision"] for each in project.everything("/graphs/default/timeline", limit=2, **filters)]
+
+    assert (revisions(), revisions(node="a"), revisions(node="b"), revisions(edge="ab")) == (
+        [1, 2, 3],
+        [1, 2],
+        [1],
+        [1, 3],
+    )
+    latest = project.get("/graphs/default/timeline", order="desc")["items"]
+    assert [each["decision_id"] for each in latest[:2]] == [third["id"], second["id"]]
+    assert latest[0]["replay_id"] == third["frozen"]["replay_id"]
+
+
+def test_a_page_of_large_nodes_is_cut_by_size_and_misses_none(project):
+    for n in range(4):
+        project.apply(node(f"big{n}", "Big", text="x" * 3_000_000))
+    assert len(project.get("/graphs/default/nodes", label="Big")["items"]) == 3
+    assert project.ids("/graphs/default/nodes", label="Big") == [f"big{n}" for n in range(4)]
