@@ -56,6 +56,18 @@ def test_the_service_starts_ready_and_takes_reviews_with_foundation_down(project
 
 
 @HOW
+def test_the_first_retry_after_a_long_outage_works(project, how):
+    proposal = project.proposal()
+    take_down(project, how)
+    decision = project.approve(proposal, expect=202)
+    for _ in range(4):
+        project.memory("any", expect="authority_unavailable")
+
+    project.stack.heal()
+    assert facts(project.retry(decision), "foundation") == ("applied", "committed", 2)
+
+
+@HOW
 def test_routes_that_need_foundation_say_that_it_is_down(project, how):
     existing = project.candidate()
     proposal = project.propose(memory("activate", existing))

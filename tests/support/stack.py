@@ -4,6 +4,7 @@ import secrets
 import shutil
 import signal
 import tempfile
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -25,15 +26,17 @@ class Process:
     def __init__(self, handle):
         self.handle = handle
         self._paused = []
+        self._killing = threading.Lock()  # a client sees the death before a proxy's thread has finished with it
 
     def stop(self):
         self.handle.stop()
 
     def kill(self):
-        self.pause()  # or the postmaster could fork a child that we miss
-        self._signal(signal.SIGKILL)
-        self.handle.process.wait()
-        self.handle.process = None
+        with self._killing:
+            self.pause()  # or the postmaster could fork a child that we miss
+            self._signal(signal.SIGKILL)
+            self.handle.process.wait()
+            self.handle.process = None
 
     def pause(self):
         parent = psutil.Process(self.handle.process.pid)
@@ -44,9 +47,10 @@ class Process:
                 process.suspend()
 
     def restore(self):
-        self._signal(signal.SIGCONT)
-        if self.handle.process is None:
-            self.handle.start()
+        with self._killing:
+            self._signal(signal.SIGCONT)
+            if self.handle.process is None:
+                self.handle.start()
 
     def _signal(self, number):
         for process in self._paused:
@@ -103,7 +107,7 @@ class Stack(ExitStack):
 
     def add_replica(self, environment=None, **settings):
         variables = {f"SYNCLEDGER_{name}": value for name, value in (self.settings | settings).items()}
-        replica = Process(Server(variables | (environment or {}), self.folder / f"service-{len(self.services)}.log"))
+        replica = Process(Server(variables | (environment or {}), self.folder / "service.log"))
         self.services.append(replica)
         self.callback(self.remove_replica, replica)
         replica.restore()
@@ -122,7 +126,7 @@ class Stack(ExitStack):
             process.restore()
 
     def logs(self):
-        return "".join(path.read_text() for path in sorted(self.folder.glob("service-*.log")))
+        return (self.folder / "service.log").read_text()
 
     def _thaw(self):
         for database in (self.ledger, self.foundation):

@@ -52,6 +52,7 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
         uvicorn.run(
             "syncledger.api.app:create_app",
             factory=True,
+            loop="syncledger.db.event_loop:EventLoop",
             host=host,
             port=port,
             workers=workers,

@@ -59,6 +59,7 @@ class Database:
             pool_use_lifo=True,
             pool_reset_on_return=None,
             hide_parameters=True,
+            enable_from_linting=False,  # it takes a join by ctid for a cartesian product
         )
         event.listen(self._engine.sync_engine, "handle_error", _distrust_pool)
         milliseconds = round(2000 * timeout)

@@ -1,0 +1,145 @@
+"""`serve`, `migrate` and `demo`, as a user runs them."""
+
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import psycopg
+import pytest
+
+from syncledger.embedded.cluster import free_port
+from syncledger.embedded.server import Server
+from tests.support.project import Project, node
+from tests.support.waiting import eventually
+
+
+def is_free(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def syncledger(*arguments, **settings):
+    environment = Server({f"SYNCLEDGER_{name}": value for name, value in settings.items()}, Path()).environment
+    return subprocess.run(
+        [sys.executable, "-m", "syncledger", *map(str, arguments)],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def refusal(*arguments, **settings):
+    done = syncledger(*arguments, **settings)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    return done.stderr
+
+
+def servers_in(folder):
+    found = psutil.process_iter(["cmdline"])
+    return [
+        each for each in found if str(folder) in " ".join(each.info["cmdline"] or ()) and "-D" in each.info["cmdline"]
+    ]
+
+
+@pytest.fixture
+def folder():
+    # Not under pytest's own folder, which root's servers could not enter.
+    with tempfile.TemporaryDirectory(prefix="syncledger-test-") as name:
+        yield Path(name)
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_embedded_data_survives_a_restart_and_a_kill(folder, tmp_path, http, workers):
+    server = Server({}, tmp_path / "log", "--data-dir", str(folder), "--workers", workers)
+    server.start()
+    try:
+        key = (folder / "admin.key").read_text().strip()
+        assert str(folder / "admin.key") in server.log.read_text()
+        assert key not in server.log.read_text()
+        assert {stat.S_IMODE((folder / name).stat().st_mode) for name in ("admin.key", "database.password")} == {0o600}
+        project = Project(SimpleNamespace(url=server.url, admin_key=key), http)
+        project.approve(project.proposal())
+        assert "Another syncledger" in refusal("serve", "--data-dir", folder, "--port", free_port())
+
+        server.process.kill()
+        server.process.wait()
+        eventually(lambda: is_free(server.port))
+        server.start()
+        project.apply(node("after the kill"))
+        server.stop()
+        assert servers_in(folder) == []
+
+        server.start()
+        assert (project.get("/graphs/default")["node_count"], len(project.ids("/memories"))) == (2, 1)
+    finally:
+        server.stop()
+
+
+def test_a_folder_that_is_not_ours_is_left_as_it_is(folder):
+    (folder / "theirs").mkdir(mode=0o500)
+    assert "--data-dir" in refusal("serve", "--data-dir", folder / "theirs" / "data", "--port", free_port())
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (folder, folder / "theirs")] == [0o700, 0o500]
+    assert list((folder / "theirs").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"DATABASE_URL": "postgres://a/b"}, "SYNCLEDGER_FOUNDATION_URL"),
+        ({"FOUNDATION_URL": "postgres://a/b"}, "SYNCLEDGER_DATABASE_URL"),
+        ({"DATABASE_URL": "mysql://u:hunter2@a/b", "FOUNDATION_URL": "postgres://a/b"}, "SYNCLEDGER_DATABASE_URL"),
+        (
+            {"DATABASE_URL": "postgres://a/b", "FOUNDATION_URL": "postgres://u:hunter2%@a/b"},
+            "SYNCLEDGER_FOUNDATION_URL",
+        ),
+        ({"ADMIN_KEY": "hunter2"}, "SYNCLEDGER_ADMIN_KEY"),
+        ({"CLAIM_SECONDS": "14"}, "three times"),
+        ({"AUTHORITY_TIMEOUT": "soon"}, "SYNCLEDGER_AUTHORITY_TIMEOUT"),
+    ],
+)
+def test_bad_settings_are_named_and_not_shown(settings, named):
+    message = refusal("serve", **settings)
+    assert named in message
+    assert "hunter2" not in message
+
+
+def test_a_port_in_use_is_named(stack):
+    assert "--port" in refusal("serve", "--port", stack.service.handle.port)
+
+
+def test_external_databases_are_migrated_first(stack):
+    name = f"fresh{free_port()}"
+    with psycopg.connect(stack.store_urls["ledger"], autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    url = stack.store_urls["ledger"].removesuffix("postgres") + name
+    urls = {
+        "DATABASE_URL": url.replace("postgresql:", "postgres:"),
+        "FOUNDATION_URL": url.replace("postgresql:", "postgresql+psycopg:"),
+    }
+
+    assert "syncledger migrate" in refusal("serve", "--port", free_port(), **urls)
+    assert [syncledger("migrate", **urls).returncode for _ in range(2)] == [0, 0]
+    with psycopg.connect(url) as connection:
+        connection.execute("UPDATE ledger.alembic_version SET version_num = '9999'")
+    assert "newer" in refusal("migrate", **urls)
+    assert "schema" in refusal("serve", "--port", free_port(), **urls)
+
+
+def test_the_demo_tells_the_story():
+    done = syncledger("demo")
+    assert done.returncode == 0, done.stderr
+    told = [
+        "202 applied_with_foundation_pending",
+        "200 applied",
+        "deduplicated",
+        "graph      1 transition",
+        "foundation 1 transition",
+    ]
+    places = [done.stdout.index(each) for each in told]
+    assert places == sorted(places)

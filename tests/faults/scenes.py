@@ -1,0 +1,46 @@
+"""Situations that several fault tests start from."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from tests.support.project import memory, node
+
+# In every ledger transaction that saves a decision, and in no other.
+SAVES_A_DECISION = '"sequence":'
+
+
+def arm(project, store, kind, **options):
+    markers = (project.id, SAVES_A_DECISION) if store == "ledger" else (project.id,)
+    return project.stack.proxies[store].arm(kind, *markers, **options)
+
+
+def backlog(project, proposals):
+    """Approves them while Foundation cannot be reached, and then brings it back."""
+    project.stack.proxies["foundation"].cut()
+    decisions = [each["decision"] for each in project.approve_all(proposals)]
+    project.heal()
+    return decisions
+
+
+def pending(project):
+    (decision,) = backlog(project, [project.proposal()])
+    return decision
+
+
+def chain(project, id="m"):
+    """Two proposals whose result depends on their order, either of which Foundation would take first."""
+    project.apply(memory("create", id, content=1))
+    return [project.propose(node(f"{id}{n}"), memory("archive", id), memory("restore", id)) for n in range(2)]
+
+
+@contextmanager
+def held_on_the_way(project, store, request):
+    """Runs the block while `request` has claimed its attempt and its call has not reached the store."""
+    fault = arm(project, store, "hold")
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(request)
+        assert fault.fired.wait(30)
+        try:
+            yield answer
+        finally:
+            fault.release.set()

@@ -1,0 +1,40 @@
+"""Decisions on one memory reach Foundation in the order in which they were made."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.faults.scenes import backlog, chain
+from tests.support.project import facts, memory, record
+
+
+@pytest.mark.parametrize("way_out", ["retry", "cancel"])
+def test_a_later_decision_waits_and_names_its_blocker(project, way_out):
+    first, second = chain(project)
+    third = project.propose(memory("archive", "m"))
+    (earlier,) = backlog(project, [first])
+
+    later, last = project.approve(second, expect=202), project.approve(third, expect=202)
+    assert (later["status"], later["reason"]) == ("applied_with_foundation_pending", "blocked_by_earlier_decision")
+    assert [record(each, "foundation")["blocked_by"] for each in (later, last)] == [earlier["id"]] * 2
+    assert facts(project.retry(later, expect=202), "foundation") == ("pending", "not_committed", 0)
+    assert project.approve(project.proposal())["status"] == "applied"
+
+    project.retry(earlier) if way_out == "retry" else project.act("cancel", earlier)
+    for decision in (later, last):
+        assert facts(project.until(decision, status="applied"), "foundation") == ("applied", "committed", 1)
+    assert project.memory("m")["state"] == "archived"
+
+
+def test_two_replicas_keep_the_order_of_overlapping_memories(project):
+    ids = ["a", "b", "c"]
+    project.apply(*(memory("create", id, content=1) for id in ids))
+    pairs = [(ids[n % 3], ids[(n + 1 + n % 2) % 3]) for n in range(24)]
+    proposals = [project.propose(*(memory(op, id) for id in pair for op in ("archive", "restore"))) for pair in pairs]
+    replica = project.stack.add_replica()
+    urls = [project.url, replica.handle.url] * 12
+    with ThreadPoolExecutor(8) as threads:
+        decisions = list(threads.map(lambda proposal, url: project.approve(proposal, None, url=url), proposals, urls))
+    for decision in decisions:
+        assert facts(project.until(decision, status="applied"), "foundation")[2] == 1
+    project.stack.remove_replica(replica)
