@@ -95,7 +95,8 @@ def test_a_process_killed_after_the_graph_commit_leaves_a_decision_that_another_
     (decision,) = project.everything("/decisions")
     found = project.until(decision, status="applied_with_foundation_pending", effect="partial")
     assert [each["invocation_state"] for each in project.attempts(found, "graph")] == ["interrupted"]
-    assert project.stores().transitions_of(project.retry(found)) == (1, 1)
+    project.retry(found)
+    assert project.stores().transitions_of(found) == (1, 1)
 
 
 def test_a_retry_takes_over_an_expired_claim(project):

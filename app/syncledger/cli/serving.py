@@ -1,19 +1,26 @@
 """`serve` and `migrate`."""
 
 import asyncio
+import logging
+import multiprocessing
 import os
 import shlex
+import signal
 import socket
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import typer
 import uvicorn
 from alembic.util import CommandError
+from fastapi import FastAPI
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
+from syncledger.api.app import create_app
 from syncledger.cli.errors import CommandFailed
 from syncledger.db.database import Database
 from syncledger.db.failures import Cause, StoreFailure
@@ -50,7 +57,7 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         typer.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (API reference at /docs)")
         uvicorn.run(
-            "syncledger.api.app:create_app",
+            "syncledger.cli.serving:worker",
             factory=True,
             loop="syncledger.db.event_loop:EventLoop",
             host=host,
@@ -59,6 +66,18 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
             access_log=False,
             log_config=_LOGGING,
         )
+
+
+def worker() -> FastAPI:
+    """After a `kill -9` of the parent, its workers would keep the port, and `serve` could not start again."""
+
+    def follow(parent: BaseProcess) -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=follow, args=[parent], daemon=True).start()
+    return create_app()
 
 
 def migrate() -> None:
@@ -109,12 +128,14 @@ def upgrade_all(urls: Mapping[str, str]) -> None:
 async def _require_schema(settings: Settings) -> None:
     """A ledger that is merely down is no reason not to start; /readyz reports it."""
     ledger = Database(SCHEMAS["ledger"], settings.store_urls["ledger"], settings.ledger_timeout)
+    logging.disable()  # the refusal below says it in one line
     try:
         await ledger.check()
     except StoreFailure as failure:
         if failure.cause is Cause.SCHEMA:
             raise CommandFailed(failure) from None
     finally:
+        logging.disable(logging.NOTSET)
         await ledger.close()
 
 

@@ -1,0 +1,37 @@
+"""The commands that run the service. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    data_dir: Annotated[Path | None, typer.Option(help="Where the embedded databases keep their data.")] = None,
+    workers: Annotated[int, typer.Option(min=1)] = 1,
+) -> None:
+    """Run the service. With no database URLs set, it runs two PostgreSQL clusters itself."""
+    from syncledger.cli.serving import serve
+
+    serve(host, port, data_dir, workers)
+
+
+@commands.command()
+def migrate() -> None:
+    """Bring the ledger's, the Graph's and Foundation's schemas up to date."""
+    from syncledger.cli.serving import migrate
+
+    migrate()
+
+
+@commands.command()
+def demo() -> None:
+    """Show an approval surviving a Foundation outage, on temporary databases."""
+    from syncledger.cli.demo import demo
+
+    demo()
