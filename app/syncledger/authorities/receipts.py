@@ -98,7 +98,7 @@ class ReceiptedStore:
         return await self._call(self._settle, tickets, deadline)
 
     async def inspect(self, project: str, replay_ids: Sequence[str]) -> list[Holding]:
-        keys = keys_of(self._receipts.table, ((project, replay_id) for replay_id in replay_ids))
+        keys = keys_of((project, replay_id) for replay_id in replay_ids)
         async with self.database.read() as tx:
             return await self._receipts.find.all(tx, keys=keys)
 
@@ -125,7 +125,7 @@ class ReceiptedStore:
             nonlocal accepted_at
             async with self.database.begin(deadline) as tx:
                 accepted_at = now()
-                locked = await self._receipts.lock.all(tx, keys=keys_of(self._receipts.table, map(_key, tickets)))
+                locked = await self._receipts.lock.all(tx, keys=keys_of(map(_key, tickets)))
                 held = {_key(holding): holding for holding in locked}
                 return [outcome for run in _without_repeats(tickets) for outcome in await work(tx, run, held)]
 

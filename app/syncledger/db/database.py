@@ -6,12 +6,12 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from sqlalchemy import MetaData, column, event, select, table
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, InvalidRequestError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from syncledger.db.failures import Cause, StoreFailure, cause_of
@@ -70,6 +70,7 @@ class Database:
             f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds};"
             # A plan prepared while a table was small would go on scanning it as it grows.
             "SET LOCAL enable_seqscan = off;"
+            "SET LOCAL plan_cache_mode = force_generic_plan;"
             "SET LOCAL jit = off;"
             "SET LOCAL timezone = 'UTC'"
         )
@@ -102,18 +103,15 @@ class Database:
             if passed(deadline):
                 raise TimeoutError
             async with asyncio.timeout_at(deadline):
-                await self._open(connection, begin)
+                driver = await self._open(connection, begin)
                 yield connection
-                if not writes:
-                    await connection.exec_driver_sql("END")
-                elif passed(deadline):
+                if writes and passed(deadline):
                     raise TimeoutError
-                else:
-                    commit_sent = True
-                    await connection.commit()
+                commit_sent = writes
+                await (driver.commit() if writes else driver.execute("END"))
                 finished = True
             self._last_cause = None
-        except (DBAPIError, TimeoutError) as error:
+        except (DBAPIError, psycopg.Error, TimeoutError) as error:
             raise self._failure(getattr(error, "orig", error), commit_sent) from None
         except Exception:
             finished = await _rolled_back(connection, deadline)
@@ -124,16 +122,19 @@ class Database:
                     await connection.invalidate()
                 await connection.close()
 
-    async def _open(self, connection: AsyncConnection, begin: str) -> None:
+    async def _open(self, connection: AsyncConnection, begin: str) -> psycopg.AsyncConnection[Any]:
+        """BEGIN and COMMIT go straight to the driver, at a third of what SQLAlchemy's round trip costs."""
         await connection.start()
         try:
-            await connection.exec_driver_sql(f"{begin}; {self._settings}")
-        except DBAPIError as error:
-            if not error.connection_invalidated:
-                raise
-            # It died in the pool, which is now emptied. That must not cost the caller an attempt.
+            await _driver(connection).execute(f"{begin}; {self._settings}", prepare=False)
+        except psycopg.OperationalError:
+            # It died in the pool, which must not cost the caller an attempt. SQLAlchemy, when it meets the dead
+            # connection too, empties the pool.
+            with suppress(DBAPIError):
+                await connection.exec_driver_sql("")
             await connection.rollback()
             await connection.exec_driver_sql(f"{begin}; {self._settings}")
+        return _driver(connection)
 
     def _failure(self, error: BaseException, commit_sent: bool) -> StoreFailure:
         failure = StoreFailure(self.name, cause_of(error), commit_sent)
@@ -143,10 +144,15 @@ class Database:
         return failure
 
 
+def _driver(connection: AsyncConnection) -> psycopg.AsyncConnection[Any]:
+    assert connection.sync_connection
+    return cast("psycopg.AsyncConnection[Any]", connection.sync_connection.connection.driver_connection)
+
+
 async def _rolled_back(connection: AsyncConnection, deadline: float) -> bool:
-    with suppress(DBAPIError, TimeoutError):
+    with suppress(DBAPIError, psycopg.Error, TimeoutError, InvalidRequestError):
         async with asyncio.timeout_at(deadline):
-            await connection.rollback()
+            await _driver(connection).rollback()
             return True
     return False
 

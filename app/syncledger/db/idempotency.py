@@ -1,11 +1,13 @@
 """Idempotency keys, kept in the same database and transaction as what they created."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Column, MetaData, Table, Text, bindparam, func, select
-from sqlalchemy.dialects.postgresql import insert
+from msgspec import Struct
+from sqlalchemy import Column, MetaData, Table, Text, func
 
 from syncledger.db.database import Transaction
+from syncledger.db.rows import Insert, Query, keys_of, lookup, write
 from syncledger.db.schema import Id, Name, Time, key, required
 from syncledger.domain.problems import IdempotencyKeyReused
 
@@ -19,6 +21,16 @@ class Once:
     request_fingerprint: str
 
 
+class _Bound(Struct, frozen=True):
+    project: str
+    id: str
+    request_fingerprint: str
+    resource_id: str
+
+
+Earlier = str | IdempotencyKeyReused | None  # the id of what the same request created before, if it did
+
+
 class IdempotencyKeys:
     def __init__(self, metadata: MetaData) -> None:
         keys = Table(
@@ -30,24 +42,30 @@ class IdempotencyKeys:
             required("resource_id", Text),
             Column("created_at", Time, nullable=False, server_default=func.now()),
         )
-        self._take = insert(keys).on_conflict_do_nothing().returning(keys.c.id)
-        self._find = select(keys.c.request_fingerprint, keys.c.resource_id).where(
-            keys.c.project == bindparam("project"), keys.c.id == bindparam("id")
-        )
+        self._bind = Insert(keys, existing="keep")
+        self._find = Query(lookup(keys, "keys"), _Bound)
 
-    async def earlier(self, tx: Transaction, once: Once | None) -> str | None:
-        """The id of what the same request created before."""
-        row = once and (await tx.execute(self._find, {"project": once.project, "id": once.id})).first()
-        if not once or not row:
-            return None
-        if row.request_fingerprint != once.request_fingerprint:
-            raise IdempotencyKeyReused
-        return str(row.resource_id)
+    async def earlier(self, tx: Transaction, requests: Sequence[Once | None]) -> list[Earlier]:
+        wanted = [(once.project, once.id) for once in requests if once]
+        found = await self._find.all(tx, keys=keys_of(wanted)) if wanted else []
+        bound = {(each.project, each.id): each for each in found}
+        return [_earlier(once, bound.get((once.project, once.id))) if once else None for once in requests]
+
+    async def take_all(self, tx: Transaction, requests: Sequence[tuple[Once | None, str]]) -> list[Earlier]:
+        """Binds each key to the id of a new resource, unless it already has one."""
+        new = [_Bound(once.project, once.id, once.request_fingerprint, id) for once, id in requests if once]
+        await write(tx, {self._bind: sorted(new, key=lambda each: (each.project, each.id))})
+        bound = await self.earlier(tx, [once for once, _ in requests])
+        return [None if earlier == id else earlier for earlier, (_, id) in zip(bound, requests, strict=True)]
 
     async def take(self, tx: Transaction, once: Once | None, resource_id: str) -> str | None:
-        """Binds the key to a new resource, or returns the id of the one that it already has."""
-        if once is None:
-            return None
-        row = {"project": once.project, "id": once.id, "request_fingerprint": once.request_fingerprint}
-        taken = await tx.scalar(self._take, row | {"resource_id": resource_id})
-        return None if taken else await self.earlier(tx, once)
+        (earlier,) = await self.take_all(tx, [(once, resource_id)])
+        if isinstance(earlier, Exception):
+            raise earlier
+        return earlier
+
+
+def _earlier(once: Once, bound: _Bound | None) -> Earlier:
+    if bound is None:
+        return None
+    return bound.resource_id if bound.request_fingerprint == once.request_fingerprint else IdempotencyKeyReused()

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import count
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
+    ARRAY,
     JSON,
     Column,
     ColumnElement,
@@ -29,14 +30,14 @@ from sqlalchemy import (
     true,
     update,
 )
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import JSONB, insert
 from sqlalchemy.sql.dml import UpdateBase
 from sqlalchemy.sql.selectable import CTE
 
 from syncledger.db.database import Transaction
 
 T = TypeVar("T")
-Row = Mapping[str, Any] | msgspec.Struct
+Row = dict[str, Any] | msgspec.Struct
 Lock = Literal["update", "share"]
 
 ONE: ColumnElement[int] = literal_column("1")
@@ -56,17 +57,20 @@ def constant(word: str) -> ColumnElement[str]:
 
 
 def given(parameter: str, *columns: Column[Any]) -> FromClause:
-    """The rows in a `packed` parameter, in their order. JSON columns travel as text, since PostgreSQL refuses to
-    unpack a NUL but will store JSON that spells one."""
-    typed = (column(each.name, Text if isinstance(each.type, JSON) else each.type) for each in columns)
-    rows = func.json_to_recordset(cast(bindparam(parameter, type_=Text), JSON))
-    return rows.table_valued(*typed).render_derived(with_types=True)
+    """The rows in a `packed` parameter, in their order. Each is an array, which PostgreSQL reads twice as fast as an
+    object. JSON columns travel as text, since it refuses to unpack a NUL but will store JSON that spells one."""
+    rows = func.jsonb_array_elements(cast(bindparam(parameter, type_=Text), JSONB)).column_valued("r")
+    texts = (rows.op("->>", return_type=Text)(literal_column(str(place))) for place in range(len(columns)))
+    typed = (
+        (text if isinstance(each.type, Text) else cast(text, each.type)).label(each.name)
+        for text, each in zip(texts, columns, strict=True)
+    )
+    return select(*typed).subquery()
 
 
-def keys_of(table: Table, keys: Iterable[Sequence[Any]]) -> str:
-    """A parameter for `given`, of primary keys. Sorted, so that all who lock them do it in the same order."""
-    names = table.primary_key.columns.keys()
-    return packed([dict(zip(names, key, strict=True)) for key in sorted(set(keys))])  # type: ignore[type-var]
+def keys_of(keys: Iterable[Sequence[Any]]) -> str:
+    """A parameter for `given`. Sorted, so that all who lock these rows do it in the same order."""
+    return packed(sorted(set(keys)))  # type: ignore[type-var]
 
 
 def matching(table: FromClause, *names: str) -> ColumnElement[bool]:
@@ -126,28 +130,28 @@ class Write:
 
     def __init__(self, table: Table, columns: Sequence[Column[Any]]) -> None:
         self.parameter = f"{table.name}_{next(_write_numbers)}"
-        self._json = [each.name for each in columns if isinstance(each.type, JSON)]
         self._rows = given(self.parameter, *columns)
-        self._values = {
-            each.name: cast(self._rows.c[each.name], JSON) if each.name in self._json else self._rows.c[each.name]
-            for each in columns
-        }
+        names = [each.name for each in columns]
+        self._items, self._attributes = itemgetter(*names), attrgetter(*names)
+        self._as_text = [
+            (place, packed if isinstance(each.type, JSON) else _array_literal)
+            for place, each in enumerate(columns)
+            if isinstance(each.type, JSON | ARRAY)
+        ]
 
     def pack(self, rows: Iterable[Row]) -> str:
-        return packed([self._flat(row) for row in rows] if self._json else list(rows))
-
-    def _flat(self, row: Row) -> dict[str, Any]:
-        flat = msgspec.structs.asdict(row) if isinstance(row, msgspec.Struct) else dict(row)
-        for name in self._json:
-            if flat[name] is not None:
-                flat[name] = _encode(flat[name]).decode()
-        return flat
+        flat = [list(self._items(row) if isinstance(row, dict) else self._attributes(row)) for row in rows]
+        for place, as_text in self._as_text:
+            for values in flat:
+                if values[place] is not None:
+                    values[place] = as_text(values[place])
+        return packed(flat)
 
 
 class Insert(Write):
     def __init__(self, table: Table, existing: Literal["fail", "keep", "replace"] = "fail") -> None:
         super().__init__(table, [each for each in table.c if each.server_default is None])
-        statement = insert(table).from_select(list(self._values), select(*self._values.values()))
+        statement = insert(table).from_select(self._rows.c.keys(), select(self._rows))
         if existing == "keep":
             statement = statement.on_conflict_do_nothing()
         elif existing == "replace":
@@ -161,7 +165,7 @@ class Update(Write):
 
     def __init__(self, table: Table, *names: str) -> None:
         super().__init__(table, [*table.primary_key, *(table.c[name] for name in names)])
-        values = {name: self._values[name] for name in names}
+        values = {name: self._rows.c[name] for name in names}
         self.statement = update(table).values(values).where(_place(table) == _place_of(table, self._rows))
 
 
@@ -186,6 +190,11 @@ async def write(tx: Transaction, writes: Writes) -> None:
 @cache
 def _combined(writes: tuple[Write, ...]) -> Executable:
     return select(ONE).add_cte(*(each.statement.cte(f"write_{each.parameter}") for each in writes))
+
+
+def _array_literal(names: object) -> str:
+    """Without control characters, which no name has, JSON and PostgreSQL quote strings alike."""
+    return "{" + packed(names)[1:-1] + "}"
 
 
 def _same_key(table: Table | FromClause, keys: FromClause) -> ColumnElement[bool]:

@@ -1,7 +1,7 @@
 """Canonical JSON, fingerprints, ids and time."""
 
 import hashlib
-import os
+import random
 import time
 from datetime import UTC, datetime
 
@@ -32,7 +32,7 @@ def new_id() -> str:
     """A version 7 UUID. Ids rise with time, so a primary key also lists its rows oldest first."""
     global _last_tick
     _last_tick = max(_last_tick + 1, time.time_ns() // 1_000_000 << 12)
-    return _as_uuid(f"{_last_tick:015x}{os.urandom(8).hex()}", version=7)
+    return _as_uuid(f"{_last_tick:015x}{random.getrandbits(64):016x}", version=7)
 
 
 def derived_id(*parts: str) -> str:

@@ -10,7 +10,7 @@ from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, as_array, as_object, constant, given, keys_of, lookup
 from syncledger.domain.proposals import Proposal
 from syncledger.domain.review import Case
-from syncledger.ledger import changes, tables
+from syncledger.ledger import changes
 from syncledger.ledger.tables import decision_sequence, evidence, mentions, ordering_keys, projects, proposals, queue
 
 Key = tuple[str, str]
@@ -93,7 +93,7 @@ _OPEN_MENTIONS = Query(_open_mentions(), _Mention)
 
 async def lock(tx: Transaction, keys: Iterable[Key]) -> dict[Key, Case]:
     """Locks the proposals, and then the memories that they name."""
-    locked = await _LOCK.one(tx, keys=keys_of(proposals, keys))
+    locked = await _LOCK.one(tx, keys=keys_of(keys))
     return {(case.proposal.project, case.proposal.id): case for case in locked.cases}
 
 
@@ -101,10 +101,8 @@ async def surroundings(tx: Transaction, filed: Collection[Proposal]) -> Surround
     """A statement of its own, after `lock`: only a new snapshot shows what the locks' last holders committed."""
     return await _SURROUNDINGS.one(
         tx,
-        change_keys=keys_of(
-            tables.changes, ((p.project, each) for p in filed for each in p.change_fingerprints.values())
-        ),
-        keys=keys_of(ordering_keys, ((p.project, key) for p in filed for key in p.ordering_keys)),
+        change_keys=keys_of((p.project, each) for p in filed for each in p.change_fingerprints.values()),
+        keys=keys_of((p.project, key) for p in filed for key in p.ordering_keys),
         count=len(filed),
     )
 
@@ -112,6 +110,6 @@ async def surroundings(tx: Transaction, filed: Collection[Proposal]) -> Surround
 async def open_proposals_naming(tx: Transaction, keys: Iterable[Key], most: int) -> dict[Key, set[str]]:
     named: dict[Key, set[str]] = {key: set() for key in keys}
     if named:
-        for mention in await _OPEN_MENTIONS.all(tx, keys=keys_of(ordering_keys, named), most=most):
+        for mention in await _OPEN_MENTIONS.all(tx, keys=keys_of(named), most=most):
             named[mention.project, mention.key].add(mention.proposal_id)
     return named

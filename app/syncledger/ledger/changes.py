@@ -6,7 +6,6 @@ from msgspec import Raw, Struct
 
 from syncledger.db.database import Transaction
 from syncledger.db.rows import Insert, Query, keys_of, lookup
-from syncledger.domain.proposals import Change
 from syncledger.ledger.tables import changes
 
 Bodies = dict[tuple[str, str], Raw]  # by project and fingerprint
@@ -23,16 +22,10 @@ WANTED = lookup(changes, "change_keys")
 _FIND = Query(WANTED, StoredChange)
 
 
-def rows_of(project: str, new: Iterable[Change]) -> list[StoredChange]:
-    return [
-        StoredChange(project, change.fingerprint, change.body) for change in sorted(new, key=lambda c: c.fingerprint)
-    ]
-
-
 def as_bodies(stored: Iterable[StoredChange]) -> Bodies:
     return {(change.project, change.fingerprint): change.body for change in stored}
 
 
 async def bodies(tx: Transaction, keys: Iterable[tuple[str, str]]) -> Bodies:
     keys = set(keys)
-    return as_bodies(await _FIND.all(tx, change_keys=keys_of(changes, keys))) if keys else {}
+    return as_bodies(await _FIND.all(tx, change_keys=keys_of(keys))) if keys else {}

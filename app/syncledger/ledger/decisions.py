@@ -71,12 +71,12 @@ class Amendment:
 
 
 async def find(tx: Transaction, keys: Iterable[DecisionKey]) -> dict[DecisionKey, Decision]:
-    return {decision.key: decision for decision in await _FIND.all(tx, keys=keys_of(decisions, keys))}
+    return {decision.key: decision for decision in await _FIND.all(tx, keys=keys_of(keys))}
 
 
 async def amend(tx: Transaction, amendments: Sequence[Amendment]) -> list[tuple[Decision, Decision]]:
     """Locks the decisions, changes them in order and saves them. Returns each before and after its amendment."""
-    keys = keys_of(decisions, (amendment.key for amendment in amendments))
+    keys = keys_of(amendment.key for amendment in amendments)
     stored = {decision.key: decision for decision in await _LOCK.all(tx, keys=keys)}
     latest = dict(stored)
     rows: dict[Write, list[Row]] = defaultdict(list)

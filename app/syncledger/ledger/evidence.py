@@ -15,6 +15,7 @@ from syncledger.ledger.tables import evidence
 
 
 class Citation(Struct, frozen=True):
+    project: str
     id: str
     fingerprint: str
     withdrawal: Withdrawal | None
@@ -22,7 +23,8 @@ class Citation(Struct, frozen=True):
 
 _ONE = select(evidence).where(matching(evidence, "project", "id"))
 _FIND, _LOCK = Query(_ONE, Evidence), Query(_ONE.with_for_update(), Evidence)
-_CITATIONS = Query(lookup(evidence, "keys", evidence.c.id, evidence.c.fingerprint, evidence.c.withdrawal), Citation)
+CITED = lookup(evidence, "keys", *(evidence.c[name] for name in Citation.__struct_fields__))
+_CITATIONS = Query(CITED, Citation)
 _LISTING = Listing(lambda _: select(evidence).where(matching(evidence, "project")), "id", Evidence)
 _ADD, _WITHDRAW = Insert(evidence), Update(evidence, "withdrawal")
 
@@ -32,7 +34,7 @@ async def find(tx: Transaction, project: str, id: str, lock: bool = False) -> Ev
 
 
 async def citations(tx: Transaction, project: str, ids: Iterable[str]) -> dict[str, Citation]:
-    found = await _CITATIONS.all(tx, keys=keys_of(evidence, ((project, id) for id in ids)))
+    found = await _CITATIONS.all(tx, keys=keys_of((project, id) for id in ids))
     return {citation.id: citation for citation in found}
 
 

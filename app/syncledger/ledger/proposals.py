@@ -1,19 +1,31 @@
 """Proposals."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 from sqlalchemy import Select, select
 
 from syncledger.db.database import Transaction
+from syncledger.db.idempotency import Once
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, Row, Update, Writes, matching, write
+from syncledger.db.rows import Insert, Query, Row, Update, Write, matching, write
 from syncledger.domain.events import Event, event
 from syncledger.domain.proposals import Change, Proposal, ProposalStatus
 from syncledger.ledger import changes
 from syncledger.ledger.events import ADD_EVENTS
 from syncledger.ledger.tables import mentions, ordering_keys, proposals
+
+
+@dataclass(frozen=True, slots=True)
+class Filing:
+    proposal: Proposal
+    changes: Mapping[str, Change]
+    by: str
+    once: Once | None
 
 
 def _listed(filters: frozenset[str]) -> Select[Any]:
@@ -31,8 +43,8 @@ def evidence_key(evidence_id: str) -> str:
     return f":evidence:{evidence_id}"  # no authority's name is empty, so this is no ordering key
 
 
-def closing_row(proposal: Proposal, status: ProposalStatus, **how: object) -> Row:
-    return {"project": proposal.project, "id": proposal.id, "status": status, "withdrawal": None, **how}
+def closed(proposal: Proposal, status: ProposalStatus, **how: Any) -> Proposal:
+    return replace(proposal, status=status, **how)
 
 
 async def find(tx: Transaction, project: str, id: str, lock: bool = False) -> Proposal | None:
@@ -49,18 +61,23 @@ async def page(tx: Transaction, project: str, paging: Paging, status: ProposalSt
     return await _LISTING.page(tx, paging, project=project, status=status)
 
 
-async def add(tx: Transaction, proposal: Proposal, parts: Mapping[str, Change], by: str) -> None:
-    project = proposal.project
-    named: Iterable[str] = (*proposal.ordering_keys, *map(evidence_key, proposal.evidence_ids))
-    rows: Writes = {
-        _ADD: [proposal],
-        changes.ADD_CHANGES: changes.rows_of(project, parts.values()),
-        _ADD_MENTIONS: [{"project": project, "key": key, "proposal_id": proposal.id} for key in named],
-        _ADD_KEYS: [{"project": project, "key": key} for key in sorted(proposal.ordering_keys)],
-        ADD_EVENTS: [event(project, "proposal.filed", by, proposal_id=proposal.id)],
-    }
+async def add(tx: Transaction, filings: Sequence[Filing]) -> None:
+    rows: dict[Write, list[Row]] = defaultdict(list)
+    bodies = {}
+    keys: set[tuple[str, str]] = set()
+    for filing in filings:
+        proposal, project = filing.proposal, filing.proposal.project
+        named = (*proposal.ordering_keys, *map(evidence_key, proposal.evidence_ids))
+        rows[_ADD].append(proposal)
+        rows[_ADD_MENTIONS] += [{"project": project, "key": key, "proposal_id": proposal.id} for key in named]
+        rows[ADD_EVENTS].append(event(project, "proposal.filed", filing.by, proposal_id=proposal.id))
+        bodies.update({(project, change.fingerprint): change.body for change in filing.changes.values()})
+        keys.update((project, key) for key in proposal.ordering_keys)
+    # Another filing may be adding the same ones. In one order, neither can deadlock the other.
+    rows[changes.ADD_CHANGES] = [changes.StoredChange(*key, bodies[key]) for key in sorted(bodies)]
+    rows[_ADD_KEYS] = [{"project": project, "key": key} for project, key in sorted(keys)]
     await write(tx, rows)
 
 
-async def close(tx: Transaction, row: Row, told: Event) -> None:
-    await write(tx, {CLOSE_PROPOSALS: [row], ADD_EVENTS: [told]})
+async def close(tx: Transaction, proposal: Proposal, told: Event) -> None:
+    await write(tx, {CLOSE_PROPOSALS: [proposal], ADD_EVENTS: [told]})

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from syncledger.db.database import Database, Transaction, deadline_in
+from syncledger.db.failures import isolating
 from syncledger.domain import limits
 
 Item = TypeVar("Item")
@@ -14,6 +16,7 @@ Result = TypeVar("Result")
 # Weights are in small decisions. Anything heavier than this runs beside the queue, so that it cannot hold it up.
 HEAVY = 100
 BYTES_PER_WEIGHT = 4096
+OPERATIONS_PER_WEIGHT = 10
 HEAVY_LANES = 2
 # A batch runs until its latest deadline, so none may be much later than its earliest.
 DEADLINE_SPREAD = 0.5
@@ -93,3 +96,34 @@ class Batcher(Generic[Item, Result]):
             if not waiting.results.done():
                 waiting.results.set_result(results[start : start + len(waiting.items)])
             start += len(waiting.items)
+
+
+class SharedTransaction(Generic[Item, Result]):
+    """One kind of work on one database, which concurrent callers do in the same transaction."""
+
+    def __init__(
+        self,
+        database: Database,
+        work: Callable[[Transaction, Sequence[Item]], Awaitable[Sequence[Result | Exception]]],
+        writes: bool = True,
+    ) -> None:
+        self._timeout = database.timeout
+        self._open = database.begin if writes else database.read
+        self._work = work
+        self._batcher = Batcher(self._run)
+
+    async def each(self, items: Sequence[Item], weight: int | None = None) -> list[Result | Exception]:
+        return await self._batcher.submit(items, deadline_in(self._timeout), weight)
+
+    async def one(self, item: Item, weight: int = 1) -> Result:
+        (result,) = await self.each([item], weight)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def _run(self, items: Sequence[Item], deadline: float) -> list[Result | Exception]:
+        async def transaction(items: Sequence[Item]) -> Sequence[Result | Exception]:
+            async with self._open(deadline) as tx:
+                return await self._work(tx, items)
+
+        return await isolating(transaction, items)

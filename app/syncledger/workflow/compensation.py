@@ -15,7 +15,8 @@ from syncledger.domain.problems import NotCompensable
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import Change, Draft, Evidence, Proposal, seal
 from syncledger.ledger import evidence
-from syncledger.workflow.proposals import Filed, Operations, Proposals, add_once
+from syncledger.ledger.proposals import Filing
+from syncledger.workflow.proposals import Filed, Operations, Proposals, add_all
 
 
 class Compensations:
@@ -59,7 +60,9 @@ class Compensations:
         )
         proposal = seal(draft, [grounds.fingerprint], baseline, changes)
         async with self._ledger.begin() as tx:
-            drafted = await add_once(tx, proposal, changes, actor.subject, once)
+            (drafted,) = await add_all(tx, [Filing(proposal, changes, actor.subject, once)])
+            if isinstance(drafted, Exception):
+                raise drafted
             if drafted.proposal is proposal:
                 await evidence.add(tx, grounds)
         return drafted

@@ -15,7 +15,7 @@ from msgspec import Raw
 
 from syncledger.authorities.interface import Delivery, Ticket
 from syncledger.db.database import Database, deadline_in, passed
-from syncledger.db.failures import StoreFailure, isolating
+from syncledger.db.failures import StoreFailure
 from syncledger.domain import progress
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
@@ -24,7 +24,7 @@ from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import now
 from syncledger.ledger import changes, decisions
 from syncledger.ledger.decisions import Amendment
-from syncledger.workflow.batcher import Batcher
+from syncledger.workflow.batcher import SharedTransaction
 from syncledger.workflow.link import Link
 
 SYSTEM = "syncledger"  # who acts when nobody asked
@@ -59,7 +59,7 @@ class Claim:
 
 
 def never_tried(decision: Decision) -> bool:
-    return decision.current is not None and decision.current.attempts == 0
+    return decision.current is not None and decision.current.chore == "start"
 
 
 def delivery_of(decision: Decision, change: Raw, attempt: int) -> Delivery:
@@ -71,7 +71,7 @@ class Courier:
         self._ledger = ledger
         self._links = links
         self._claim_time = timedelta(seconds=claim_seconds)
-        self._recorder = Batcher(self._amend_batch)
+        self._recorder = SharedTransaction(ledger, decisions.amend)
         self.timeout = timeout
 
     def claimed(self, decision: Decision, by: str, at: datetime) -> Decision:
@@ -136,20 +136,13 @@ class Courier:
 
     async def amend(self, amendments: Sequence[Amendment]) -> list[Decision]:
         """Changes decisions in the ledger, in a commit shared with whoever else is doing so."""
-        results = await self._recorder.submit(amendments, deadline_in(self._ledger.timeout)) if amendments else []
+        results = await self._recorder.each(amendments) if amendments else []
         amended = []
         for result in results:
             if isinstance(result, Exception):
                 raise (OutcomeUnknown() if isinstance(result, StoreFailure) else result)
-            amended.append(result)
+            amended.append(result[1])
         return amended
-
-    async def _amend_batch(self, amendments: Sequence[Amendment], deadline: float) -> list[Decision | Exception]:
-        async def transaction(amendments: Sequence[Amendment]) -> list[Decision]:
-            async with self._ledger.begin(deadline) as tx:
-                return [after for _, after in await decisions.amend(tx, amendments)]
-
-        return await isolating(transaction, amendments)
 
     def _turns(self, claims: Sequence[Claim], when_down: WhenDown) -> dict[str, list[Claim]]:
         turns = defaultdict(list)

@@ -1,10 +1,10 @@
 """Adding, reading and withdrawing evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from syncledger.db.database import Database, Transaction
+from syncledger.db.database import Database
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 from syncledger.domain.access import Actor
@@ -12,12 +12,12 @@ from syncledger.domain.problems import NotFound, refuse_if_any
 from syncledger.domain.proposals import Evidence, Withdrawal
 from syncledger.domain.values import now
 from syncledger.ledger import evidence
+from syncledger.ledger.evidence import Citation
 from syncledger.ledger.tables import idempotency_keys
 
 
-async def citable(tx: Transaction, project: str, ids: Sequence[str]) -> list[str]:
+def citable(ids: Sequence[str], found: Mapping[str, Citation]) -> list[str]:
     """The fingerprint of each piece of evidence, which must exist and still stand."""
-    found = await evidence.citations(tx, project, ids)
     refuse_if_any(
         (f"/evidence_ids/{index}", "This evidence was withdrawn." if id in found else "There is no such evidence.")
         for index, id in enumerate(ids)

@@ -89,7 +89,7 @@ class _Batch:
                 (decision.project, key), QueueHead(decision.project, key, decision.sequence, decision.id)
             )
         decisions.add_rows(self.rows, decision, by)
-        self.rows[proposals.CLOSE_PROPOSALS].append(proposals.closing_row(proposal, "decided", decision_id=decision.id))
+        self.rows[proposals.CLOSE_PROPOSALS].append(proposals.closed(proposal, "decided", decision_id=decision.id))
         claimed = [record for record in decision.records if record.claimed_until]
         return Claim(decision, by, claimed, {authority: change.body for authority, change in parts.items()})
 
@@ -105,7 +105,7 @@ class _Batch:
         if not orphans:
             return {}
         change = foundation.as_change([foundation.Operation("reject", id) for id in orphans])
-        self.rows[changes.ADD_CHANGES] += changes.rows_of(proposal.project, [change])
+        self.rows[changes.ADD_CHANGES].append(changes.StoredChange(proposal.project, change.fingerprint, change.body))
         return {FOUNDATION: change}
 
     def _blockers(self, project: str, parts: Mapping[str, Change]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from syncledger.db.paging import Page, Paging
 from syncledger.domain.access import Actor
 from syncledger.domain.problems import NotFound
 from syncledger.domain.values import new_id, now
-from syncledger.ledger import archivals
+from syncledger.ledger import archivals, evidence
 from syncledger.ledger.archivals import Archival
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.failures import already_done
@@ -27,7 +27,8 @@ class MemoryFiles:
     async def file(self, actor: Actor, candidate: Candidate, once: Once | None) -> Memory:
         if candidate.evidence_ids:
             async with self._ledger.read() as tx:
-                await citable(tx, actor.project, candidate.evidence_ids)
+                cited = await evidence.citations(tx, actor.project, candidate.evidence_ids)
+            citable(candidate.evidence_ids, cited)
         # Sorted, so that citing the same evidence in another order files the same memory.
         candidate = replace(candidate, evidence_ids=tuple(sorted(set(candidate.evidence_ids))))
         with self._link.observing():

@@ -1,6 +1,6 @@
 """Filing, refreshing and withdrawing proposals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -10,6 +10,7 @@ from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.graph import rules as graph
 from syncledger.authorities.graph.elements import Operation
+from syncledger.authorities.graph.loading import neighbourhoods_of
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database, Transaction
 from syncledger.db.idempotency import Once
@@ -21,8 +22,11 @@ from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, Prop
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
 from syncledger.domain.values import now
-from syncledger.ledger import projects, proposals
+from syncledger.ledger import proposals
+from syncledger.ledger.grounds import grounds_of
+from syncledger.ledger.proposals import Filing
 from syncledger.ledger.tables import idempotency_keys
+from syncledger.workflow.batcher import OPERATIONS_PER_WEIGHT, SharedTransaction, weight_of
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.link import Link
 
@@ -50,27 +54,26 @@ class Proposals:
     def __init__(self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories) -> None:
         self._ledger = ledger
         self._links = links
-        self._graphs = graphs
         self._memories = memories
+        self._grounds = SharedTransaction(ledger, grounds_of, writes=False)
+        self._neighbourhoods = SharedTransaction(graphs.database, neighbourhoods_of, writes=False)
+        self._filings = SharedTransaction(ledger, add_all)
 
     async def get(self, project: str, id: str) -> Filed:
         async with self._ledger.read() as tx:
-            found = await _filed(tx, project, id)
-        if found is None:
-            raise NotFound.no("proposal")
-        return found
+            return await _filed(tx, project, id)
 
     async def page(self, project: str, paging: Paging, status: ProposalStatus | None) -> Page[Proposal]:
         async with self._ledger.read() as tx:
             return await proposals.page(tx, project, paging, status)
 
     async def file(self, draft: Draft, operations: Operations, by: str, once: Once | None) -> Filed:
-        async with self._ledger.read() as tx:
-            if earlier := await _filed(tx, draft.project, await idempotency_keys.earlier(tx, once)):
-                return earlier
-            project = await projects.find(tx, draft.project)
-            evidence_fingerprints = await citable(tx, draft.project, draft.evidence_ids)
-        assert project
+        grounds = await self._grounds.one((draft, once), weight=1 + len(draft.evidence_ids) // OPERATIONS_PER_WEIGHT)
+        if isinstance(grounds.earlier, Exception):
+            raise grounds.earlier
+        if grounds.earlier:
+            return await self.get(draft.project, grounds.earlier)
+        project, evidence_fingerprints = grounds.project, citable(draft.evidence_ids, grounds.citations)
         refuse_if_any(
             (f"/changes/{name}", "This project does not list that authority.")
             for name, named in ((GRAPH, operations.graph), (FOUNDATION, operations.foundation))
@@ -85,8 +88,7 @@ class Proposals:
         if operations.foundation:
             changes[FOUNDATION] = await self._foundation_change(draft, operations.foundation)
         proposal = seal(draft, evidence_fingerprints, baseline, changes)
-        async with self._ledger.begin() as tx:
-            return await add_once(tx, proposal, changes, by, once)
+        return await self._filings.one(Filing(proposal, changes, by, once), weight_of(proposal.size))
 
     async def refresh(self, actor: Actor, id: str, once: Once | None) -> Filed:
         filed = await self.get(actor.project, id)
@@ -102,15 +104,17 @@ class Proposals:
             if _own_or_reviewable(actor, proposal).status == "open":
                 withdrawal = Withdrawal(actor.subject, reason, now())
                 told = event(actor.project, "proposal.withdrawn", actor.subject, proposal_id=id, reason=reason)
-                await proposals.close(tx, proposals.closing_row(proposal, "withdrawn", withdrawal=withdrawal), told)
-                proposal = replace(proposal, status="withdrawn", withdrawal=withdrawal)
+                proposal = proposals.closed(proposal, "withdrawn", withdrawal=withdrawal)
+                await proposals.close(tx, proposal, told)
             elif proposal.status != "withdrawn":
                 raise ProposalClosed
             return Filed(proposal, await proposals.bodies_of(tx, proposal))
 
     async def _graph_change(self, draft: Draft, operations: list[Operation]) -> tuple[Change, Baseline]:
         with self._links[GRAPH].observing():
-            today = await self._graphs.neighbourhood(draft.project, draft.graph, operations)
+            today = await self._neighbourhoods.one(
+                ((draft.project, draft.graph), operations), weight=1 + len(operations) // OPERATIONS_PER_WEIGHT
+            )
         change, baseline = graph.draw_up(operations, today.elements, today.revision)
         _, objections = graph.judge(change, today)
         refuse_if_any((each.pointer, each.detail) for each in objections if each.hopeless)
@@ -140,22 +144,37 @@ class Proposals:
         return foundation.as_change(frozen)
 
 
-async def add_once(
-    tx: Transaction, proposal: Proposal, changes: Mapping[str, Change], by: str, once: Once | None
-) -> Filed:
-    if earlier := await _filed(tx, proposal.project, await idempotency_keys.take(tx, once, proposal.id)):
-        return earlier
+async def add_all(tx: Transaction, filings: Sequence[Filing]) -> list[Filed | Exception]:
+    results: list[Filed | Exception] = []
+    new = []
+    earlier_ids = await idempotency_keys.take_all(tx, [(filing.once, filing.proposal.id) for filing in filings])
+    for filing, earlier in zip(filings, earlier_ids, strict=True):
+        if earlier is None:
+            new.append(filing)
+            await _supersede_original(tx, filing.proposal, filing.by)
+    await proposals.add(tx, new)
+    for filing, earlier in zip(filings, earlier_ids, strict=True):
+        if earlier is None:
+            results.append(Filed(filing.proposal, {name: change.body for name, change in filing.changes.items()}))
+        else:
+            results.append(
+                earlier if isinstance(earlier, Exception) else await _filed(tx, filing.proposal.project, earlier)
+            )
+    return results
+
+
+async def _supersede_original(tx: Transaction, proposal: Proposal, by: str) -> None:
     original = proposal.refreshes and await proposals.find(tx, proposal.project, proposal.refreshes, lock=True)
     if original and original.status == "open":
         told = event(proposal.project, "proposal.superseded", by, proposal_id=original.id, superseded_by=proposal.id)
-        await proposals.close(tx, proposals.closing_row(original, "superseded", superseded_by=proposal.id), told)
-    await proposals.add(tx, proposal, changes, by)
-    return Filed(proposal, {authority: change.body for authority, change in changes.items()})
+        await proposals.close(tx, proposals.closed(original, "superseded", superseded_by=proposal.id), told)
 
 
-async def _filed(tx: Transaction, project: str, id: str | None) -> Filed | None:
-    proposal = await proposals.find(tx, project, id) if id else None
-    return Filed(proposal, await proposals.bodies_of(tx, proposal)) if proposal else None
+async def _filed(tx: Transaction, project: str, id: str) -> Filed:
+    proposal = await proposals.find(tx, project, id)
+    if proposal is None:
+        raise NotFound.no("proposal")
+    return Filed(proposal, await proposals.bodies_of(tx, proposal))
 
 
 def _own_or_reviewable(actor: Actor, proposal: Proposal) -> Proposal:

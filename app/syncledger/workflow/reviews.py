@@ -1,21 +1,25 @@
 """A review is four commits: freeze and claim, graph, Foundation, record. Concurrent reviews share each of them."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from syncledger.db.database import Database, deadline_in, passed
-from syncledger.db.failures import StoreFailure, isolating
+from syncledger.db.failures import StoreFailure
 from syncledger.domain import limits
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.problems import OutcomeUnknown, Overloaded, Problem
 from syncledger.domain.review import Review, failed_precondition
-from syncledger.workflow.batcher import Batcher
+from syncledger.workflow.batcher import HEAVY, SharedTransaction, weight_of
 from syncledger.workflow.delivery import Claim, Courier, WhenDown, never_tried
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.freezing import Freezing, freeze_batch
 
 # More than this could not be delivered within their deadlines, and would only spend attempts.
 MOST_UNDER_WAY = 4 * limits.BATCH_ITEMS
+PART = HEAVY // 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +30,8 @@ class Reviewed:
 
 class Reviews:
     def __init__(self, ledger: Database, courier: Courier) -> None:
-        self._ledger = ledger
         self._courier = courier
-        self._freezer = Batcher(self._freeze)
+        self._freezer = SharedTransaction(ledger, partial(freeze_batch, courier=courier))
         self._under_way = 0
 
     async def review(self, reviews: Sequence[Review]) -> list[Reviewed | Problem]:
@@ -37,49 +40,73 @@ class Reviews:
             raise Overloaded
         self._under_way += len(reviews)
         try:
-            answers: dict[int, Reviewed | Problem] = {}
-            while left := {index: review for index, review in enumerate(reviews) if index not in answers}:
-                results = await self._review_batch(list(left.values()))
-                answers |= {index: result for index, result in zip(left, results, strict=True) if result}
-            return [answers[index] for index in range(len(reviews))]
+            return await self._review(reviews)
         finally:
             self._under_way -= len(reviews)
 
-    async def _review_batch(self, reviews: Sequence[Review]) -> list[Reviewed | Problem | None]:
-        """None is for a review that the batch had no room for."""
-        deadline = deadline_in(self._courier.timeout)
-        frozen = await self._freezer.submit(reviews, deadline_in(self._ledger.timeout))
-        claims = [each for each in frozen if isinstance(each, Claim)]
+    async def _review(self, reviews: Sequence[Review]) -> list[Reviewed | Problem]:
+        """In parts, so that all the stores work at once. Their queues keep the parts in order."""
+        frozen: dict[int, Freezing | Exception] = {}
+        sending: list[asyncio.Task[list[Claim]]] = []
+        sent: list[Claim] = []
+        while part := list(islice((index for index in range(len(reviews)) if index not in frozen), PART)):
+            deadline = deadline_in(self._courier.timeout)
+            results = await self._freezer.each([reviews[index] for index in part])
+            frozen |= {index: result for index, result in zip(part, results, strict=True) if result}
+            if outage := next((each for each in results if isinstance(each, StoreFailure) and each.outage), None):
+                # Or every part would wait out its own deadline.
+                frozen = dict.fromkeys(range(len(reviews)), StoreFailure(outage.store, outage.cause)) | frozen
+            claims = [each for each in results if isinstance(each, Claim)]
+            # Heavy work runs beside the queues, where it could overtake or be overtaken.
+            heavy = sum(weight_of(claim.decision.size) for claim in claims) > HEAVY
+            while heavy and sending:
+                sent += await sending.pop(0)
+            if heavy or (len(frozen) == len(reviews) and not sending):
+                sent += await self._send(claims, deadline)
+            else:
+                sending.append(asyncio.create_task(self._send(claims, deadline)))
+        for task in sending:
+            sent += await task
+
+        latest = {claim.decision.key: claim.decision for claim in sent}
+        await self._start_unblocked(latest, reviews[0].actor.subject, deadline)
+        return [_answer(frozen[index], latest) for index in range(len(reviews))]
+
+    async def _send(self, claims: list[Claim], deadline: float) -> list[Claim]:
+        """Returns the claims whose outcome is recorded."""
         try:
             await self._courier.send(claims, WhenDown.COUNT_UNSENT, deadline)
-            latest = await self._start_unblocked(claims, deadline)
-        except (OutcomeUnknown, StoreFailure):
-            return [OutcomeUnknown() if isinstance(each, Claim) else _answer(each, {}) for each in frozen]
-        return [_answer(each, latest) for each in frozen]
+        except OutcomeUnknown:
+            return []
+        return claims
 
-    async def _start_unblocked(self, claims: Sequence[Claim], deadline: float) -> dict[DecisionKey, Decision]:
+    async def _start_unblocked(self, latest: dict[DecisionKey, Decision], by: str, deadline: float) -> None:
         """Makes the first attempts that only waited for another of these decisions."""
-        latest = {claim.decision.key: claim.decision for claim in claims}
-        while len(latest) > 1 and not passed(deadline):
-            finished = {decision.id for decision in latest.values() if decision.final}
-            ready = [key for key, each in latest.items() if each.current and each.current.blocked_by in finished]
+        while not passed(deadline):
+            clear = {None, *(decision.id for decision in latest.values() if decision.final)}
+            ready = [
+                key
+                for key, each in latest.items()
+                if never_tried(each) and each.current and each.current.blocked_by in clear
+            ]
             if not ready:
-                break
-            started = await self._courier.deliver(ready, claims[0].by, WhenDown.COUNT_UNSENT, never_tried, deadline)
+                return
+            try:
+                started = await self._courier.deliver(ready, by, WhenDown.COUNT_UNSENT, never_tried, deadline)
+            except (OutcomeUnknown, StoreFailure):
+                for key in ready:
+                    del latest[key]
+                return
             latest |= {claim.decision.key: claim.decision for claim in started}
-        return latest
-
-    async def _freeze(self, reviews: Sequence[Review], deadline: float) -> list[Freezing | Exception]:
-        async def transaction(reviews: Sequence[Review]) -> list[Freezing]:
-            async with self._ledger.begin(deadline) as tx:
-                return await freeze_batch(tx, reviews, self._courier)
-
-        return await isolating(transaction, reviews)
+            if not any(claim.records for claim in started):
+                return
 
 
-def _answer(frozen: Freezing | Exception, latest: Mapping[DecisionKey, Decision]) -> Reviewed | Problem | None:
-    if frozen is None or isinstance(frozen, Exception):
-        return as_problem(frozen) if frozen else None
-    decision = frozen.decision if isinstance(frozen, Claim) else frozen
-    decision = latest.get(decision.key, decision)
+def _answer(frozen: Freezing | Exception, latest: Mapping[DecisionKey, Decision]) -> Reviewed | Problem:
+    if isinstance(frozen, Exception):
+        return as_problem(frozen)
+    assert frozen
+    decision = latest.get(frozen.decision.key) if isinstance(frozen, Claim) else latest.get(frozen.key, frozen)
+    if decision is None:
+        return OutcomeUnknown()
     return failed_precondition(decision) or Reviewed(decision, new=isinstance(frozen, Claim))

@@ -46,7 +46,7 @@ _LOCK = Query(
 
 async def lock(tx: Transaction, keys: Iterable[tuple[str, str]]) -> Locked:
     keys = set(keys)
-    return await _LOCK.one(tx, projects=keys_of(registrations, (key[:1] for key in keys)), keys=keys_of(memories, keys))
+    return await _LOCK.one(tx, projects=keys_of(key[:1] for key in keys), keys=keys_of(keys))
 
 
 def memory_row(head: MemoryHead, content: Raw) -> Row:

@@ -75,7 +75,7 @@ class Memories:
         self._database = database
 
     async def find(self, project: str, ids: Iterable[str]) -> dict[str, Memory]:
-        keys = keys_of(memories, ((project, id) for id in ids))
+        keys = keys_of((project, id) for id in ids)
         async with self._database.read() as tx:
             heads = await _HEADS.all(tx, keys=keys)
             if len(heads) > 1 and sum(head.size for head in heads) > limits.BODY_BYTES:
@@ -84,7 +84,7 @@ class Memories:
 
     async def heads(self, project: str, ids: Iterable[str]) -> list[SizedHead]:
         async with self._database.read() as tx:
-            return await _HEADS.all(tx, keys=keys_of(memories, ((project, id) for id in ids)))
+            return await _HEADS.all(tx, keys=keys_of((project, id) for id in ids))
 
     async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
         async with self._database.read() as tx:
@@ -115,7 +115,7 @@ class Memories:
                     await write(tx, rows)
                 elif replace(locked.memories[0], state=head.state, version=head.version) != head:
                     raise MemoryConflict
-                return await _MEMORIES.all(tx, keys=keys_of(memories, [key]))
+                return await _MEMORIES.all(tx, keys=keys_of([key]))
 
         (result,) = await isolating(transaction, [candidate])
         if isinstance(result, Exception):
@@ -137,11 +137,11 @@ class Memories:
                 _ADD_ARCHIVALS: [{"project": project, "id": archival_id, "at": locked.at}],
             }
             await write(tx, rows)
-            return await _MEMORIES.one(tx, keys=keys_of(memories, [key])), locked.at
+            return await _MEMORIES.one(tx, keys=keys_of([key])), locked.at
 
     async def archivals_seen(self, project: str, ids: Iterable[str]) -> dict[str, datetime]:
         async with self._database.read() as tx:
-            seen = await _ARCHIVALS.all(tx, keys=keys_of(archivals, ((project, id) for id in ids)))
+            seen = await _ARCHIVALS.all(tx, keys=keys_of((project, id) for id in ids))
         return {archival.id: archival.at for archival in seen}
 
     async def registration(self, project: str) -> Registration:

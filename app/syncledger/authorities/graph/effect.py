@@ -6,30 +6,28 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Raw
-from sqlalchemy import literal_column, select
+from sqlalchemy import false, literal_column, select
 from sqlalchemy.dialects.postgresql import insert
 
 from syncledger.authorities.graph.elements import Element, Ref
-from syncledger.authorities.graph.loading import GraphKey, Head, load
-from syncledger.authorities.graph.rules import Needs, Transition, judge, read_change
+from syncledger.authorities.graph.loading import Head, load, needs_of
+from syncledger.authorities.graph.rules import Transition, judge, read_change
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import terms_of
 from syncledger.authorities.receipts import Approved, Effects
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Delete, Insert, Query, Row, Write, given, keys_of
+from syncledger.db.rows import Delete, Insert, Row, Write, given, keys_of
 from syncledger.domain.frozen import Frozen
 from syncledger.domain.outcomes import Refusal
 from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.values import fingerprint, frozen_json
 
 # Every write takes the next revision, so this one lock also covers the graph's elements, present or not.
-_LOCK_HEADS = Query(
+_LOCK_HEADS = (
     insert(graphs)
     .from_select(graphs.c.keys(), select(given("keys", *graphs.primary_key), *(literal_column("0") for _ in range(3))))
-    .on_conflict_do_update(index_elements=list(graphs.primary_key), set_={"revision": graphs.c.revision})
-    .returning(graphs)
-    .cte(),
-    Head,
+    # Locks a row that is there, without writing it.
+    .on_conflict_do_update(index_elements=list(graphs.primary_key), set_={"revision": graphs.c.revision}, where=false())
 )
 _SAVE_HEADS = Insert(graphs, existing="replace")
 _SAVE_ELEMENTS, _DELETE_ELEMENTS = Insert(elements, existing="replace"), Delete(elements)
@@ -39,11 +37,9 @@ _ADD_REVISIONS, _ADD_VERSIONS = Insert(timeline), Insert(versions)
 
 async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effects:
     changes = [(each.decision, read_change(each.change)) for each in approved]
-    needs: dict[GraphKey, Needs] = defaultdict(Needs)
-    for decision, change in changes:
-        needs[decision.project, decision.graph].add(change.operations)
-    heads = {(head.project, head.graph): head for head in await _LOCK_HEADS.all(tx, keys=keys_of(graphs, needs))}
-    neighbourhoods, at = await load(tx, needs, heads)
+    needs = needs_of(((decision.project, decision.graph), change.operations) for decision, change in changes)
+    await tx.execute(_LOCK_HEADS, {"keys": keys_of(needs)})
+    heads, neighbourhoods, at = await load(tx, needs)
 
     journal = _Journal(at)
     results: list[dict[str, Any] | Refusal] = []

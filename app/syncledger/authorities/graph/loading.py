@@ -1,17 +1,19 @@
 """Loads the part of each graph that some changes need, at a cost that does not grow with the graph."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import Boolean, Column, Integer, case, func, select, true
 
-from syncledger.authorities.graph.elements import Element, Kind
+from syncledger.authorities.graph.elements import Element, Kind, Operation
 from syncledger.authorities.graph.rules import Needs, Neighbourhood
 from syncledger.authorities.graph.tables import elements, graphs, terms
 from syncledger.authorities.graph.terms import term
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Query, as_array, given, lookup, packed
+from syncledger.db.rows import Query, as_array, given, keys_of, lookup, packed
 
 GraphKey = tuple[str, str]  # project, graph
 
@@ -40,8 +42,15 @@ class _Incident(Struct):
 
 
 class _Loaded(Struct):
+    heads: list[Head]
     found: list[_Found]
     incident: list[_Incident]
+    at: datetime
+
+
+class Loaded(NamedTuple):
+    heads: dict[GraphKey, Head]
+    neighbourhoods: dict[GraphKey, Neighbourhood]
     at: datetime
 
 
@@ -52,31 +61,29 @@ def _load() -> Query[_Loaded]:
     edges = select(terms.c.id).where(terms.c.project == doomed.c.project, terms.c.term == doomed.c.term)
     some = edges.limit(doomed.c.most).lateral()
     incident = select(doomed.c.project, doomed.c.graph, doomed.c.id.label("node"), some.c.id).join(some, true())
-    parts = as_array(found).label("found"), as_array(incident).label("incident"), func.clock_timestamp().label("at")
-    return Query(select(*parts), _Loaded)
+    parts = {"heads": lookup(graphs, "graphs"), "found": found, "incident": incident}
+    arrays = (as_array(rows).label(name) for name, rows in parts.items())
+    return Query(select(*arrays, func.clock_timestamp().label("at")), _Loaded)
 
 
 _LOAD = _load()
 
 
-async def load(
-    tx: Transaction, needs: Mapping[GraphKey, Needs], heads: Mapping[GraphKey, Head]
-) -> tuple[dict[GraphKey, Neighbourhood], datetime]:
-    wanted, doomed = [], []
-    neighbourhoods = {}
+async def load(tx: Transaction, needs: Mapping[GraphKey, Needs]) -> Loaded:
+    wanted: list[tuple[str, str, Kind, str, bool]] = []
+    doomed = []
     for (project, graph), need in needs.items():
-        for kind, id in need.elements:
-            wanted.append({"project": project, "graph": graph, "kind": kind, "id": id, "whole": True})
-        for id in need.endpoints:
-            if ("node", id) not in need.elements:
-                wanted.append({"project": project, "graph": graph, "kind": "node", "id": id})
+        wanted += [(project, graph, kind, id, True) for kind, id in need.elements]
+        wanted += [(project, graph, "node", id, False) for id in need.endpoints if ("node", id) not in need.elements]
         most = len(need.elements) + 1  # one more than the changes can remove is enough to refuse
-        for id in need.deleted_nodes:
-            doomed.append({"project": project, "graph": graph, "id": id, "term": term(graph, "node", id), "most": most})
-        edges_at: dict[str, set[str]] = {id: set() for id in need.deleted_nodes}
-        neighbourhoods[project, graph] = Neighbourhood(heads[project, graph].revision, {}, set(), edges_at)
+        doomed += [(project, graph, id, term(graph, "node", id), most) for id in need.deleted_nodes]
+    loaded = await _LOAD.one(tx, graphs=keys_of(needs), wanted=packed(wanted), doomed=packed(doomed))
 
-    loaded = await _LOAD.one(tx, wanted=packed(wanted), doomed=packed(doomed))
+    heads = {key: Head(*key) for key in needs} | {(head.project, head.graph): head for head in loaded.heads}
+    neighbourhoods = {
+        key: Neighbourhood(heads[key].revision, {}, set(), {id: set() for id in need.deleted_nodes})
+        for key, need in needs.items()
+    }
     for found in loaded.found:
         neighbourhood = neighbourhoods[found.project, found.graph]
         if found.value:
@@ -85,4 +92,19 @@ async def load(
             neighbourhood.nodes.add(found.id)
     for edge in loaded.incident:
         neighbourhoods[edge.project, edge.graph].edges_at[edge.node].add(edge.id)
-    return neighbourhoods, loaded.at
+    return Loaded(heads, neighbourhoods, loaded.at)
+
+
+async def neighbourhoods_of(
+    tx: Transaction, asked: Sequence[tuple[GraphKey, Sequence[Operation]]]
+) -> list[Neighbourhood]:
+    """For reading only: operations on the same graph share one."""
+    loaded = await load(tx, needs_of(asked))
+    return [loaded.neighbourhoods[key] for key, _ in asked]
+
+
+def needs_of(changes: Iterable[tuple[GraphKey, Sequence[Operation]]]) -> dict[GraphKey, Needs]:
+    needs: dict[GraphKey, Needs] = defaultdict(Needs)
+    for key, operations in changes:
+        needs[key].add(operations)
+    return needs

@@ -1,6 +1,6 @@
 """Reading the Graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,11 +8,11 @@ from msgspec import Struct
 from sqlalchemy import Select, bindparam, select, true
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref
-from syncledger.authorities.graph.loading import Head, load
-from syncledger.authorities.graph.rules import Needs, Neighbourhood
+from syncledger.authorities.graph.loading import Head, neighbourhoods_of
+from syncledger.authorities.graph.rules import Neighbourhood
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import term
-from syncledger.db.database import Database, Transaction
+from syncledger.db.database import Database
 from syncledger.db.paging import Listing, Page, Paging
 from syncledger.db.rows import ONE, Query, keys_of, lookup, matching
 from syncledger.domain.problems import NotFound
@@ -71,50 +71,43 @@ _BEFORE_IMAGES = Query(lookup(versions, "keys"), _BeforeImage)
 
 class GraphReader:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
 
     async def head(self, project: str, graph: str) -> Head:
-        async with self._database.read() as tx:
-            return await _head(tx, project, graph)
+        async with self.database.read() as tx:
+            return await _HEAD.first(tx, project=project, graph=graph) or Head(project, graph)
 
     async def element(self, project: str, graph: str, kind: Kind, id: str) -> Stored:
-        async with self._database.read() as tx:
+        async with self.database.read() as tx:
             found = await _ELEMENT.first(tx, project=project, graph=graph, kind=kind, id=id)
         if found is None:
             raise NotFound.no(kind)
         return found
 
     async def nodes(self, project: str, graph: str, paging: Paging, label: str | None) -> Page[Stored]:
-        async with self._database.read() as tx:
+        async with self.database.read() as tx:
             by_label = label and term(graph, "label", label)
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="node", term=by_label)
 
     async def edges(self, project: str, graph: str, paging: Paging, node: str | None, type: str | None) -> Page[Stored]:
         wanted = filter(None, [node and term(graph, "node", node), type and term(graph, "type", type)])
         filters = dict(zip(("term", "second_term"), wanted, strict=False))
-        async with self._database.read() as tx:
+        async with self.database.read() as tx:
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="edge", **filters)
 
     async def timeline(self, project: str, graph: str, paging: Paging, of: Ref | None) -> Page[Revision]:
         kind, id = of or (None, None)
-        async with self._database.read() as tx:
+        async with self.database.read() as tx:
             return await _REVISIONS.page(tx, paging, project=project, graph=graph, kind=kind, id=id)
 
-    async def neighbourhood(self, project: str, graph: str, operations: Iterable[Operation]) -> Neighbourhood:
-        key = project, graph
-        needs = {key: Needs().add(operations)}
-        async with self._database.read() as tx:
-            neighbourhoods, _ = await load(tx, needs, {key: await _head(tx, project, graph)})
-        return neighbourhoods[key]
+    async def neighbourhood(self, project: str, graph: str, operations: Sequence[Operation]) -> Neighbourhood:
+        async with self.database.read() as tx:
+            return (await neighbourhoods_of(tx, [((project, graph), operations)]))[0]
 
     async def before_images(
         self, project: str, graph: str, revision: int, refs: Iterable[Ref]
     ) -> dict[Ref, Element | None]:
         """How each element that a revision changed was before it."""
-        keys = keys_of(versions, ((project, graph, kind, id, revision) for kind, id in refs))
-        async with self._database.read() as tx:
+        keys = keys_of(((project, graph, kind, id, revision) for kind, id in refs))
+        async with self.database.read() as tx:
             return {(image.kind, image.id): image.before for image in await _BEFORE_IMAGES.all(tx, keys=keys)}
-
-
-async def _head(tx: Transaction, project: str, graph: str) -> Head:
-    return await _HEAD.first(tx, project=project, graph=graph) or Head(project, graph)
