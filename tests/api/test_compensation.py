@@ -66,3 +66,12 @@ def test_what_changed_nothing_cannot_be_compensated(project):
     project.apply(node("a"))
     for decision in (project.apply(node("a")), project.reject(project.proposal())):
         compensation(project, decision, expect="not_compensable")
+
+
+def test_it_does_not_undo_later_work_on_a_memory(project):
+    project.apply(memory("create", "m", content=1))
+    decision = project.apply(memory("archive", "m"))
+    project.apply(memory("restore", "m"))
+    project.archive("m")
+    assert project.approve(compensation(project, decision), expect=202)["reason"] == "resource_compare_and_set_failed"
+    assert project.memory("m")["state"] == "archived"

@@ -237,6 +237,14 @@ def test_a_batch_delivers_decisions_on_one_memory_in_order(project):
     assert [each["to"] for each in project.memory(id)["transitions"]] == ["candidate", "active", "archived", "active"]
 
 
+def test_a_batch_is_applied_in_order_across_its_parts(project):
+    proposals = [project.propose(node(f"n{n}", text="x" * 500_000 * (n == 70))) for n in range(160)]
+    revisions = [
+        record(each["decision"], "graph")["receipt"]["result"]["revision"] for each in project.approve_all(proposals)
+    ]
+    assert revisions == list(range(1, 161))
+
+
 def test_a_batch_of_large_proposals_is_worked_through(project):
     results = project.approve_all([project.propose(node(f"n{n}", text=f"{n}" * 3_000_000)) for n in range(5)])
     assert [each["decision"]["status"] for each in results] == ["applied"] * 5
@@ -258,6 +266,8 @@ def test_a_project_chooses_its_authorities_and_their_order(new_project):
     graph_only = new_project(authorities=["graph"])
     graph_only.proposal(expect="invalid_request")
     assert [each["authority"] for each in graph_only.apply(node("a"))["sync_records"]] == ["graph"]
+    graph_only.put("", {"authorities": ["graph", "foundation"]})
+    graph_only.approve(graph_only.proposal())
 
     turned = new_project(authorities=["foundation", "graph"])
     proposal = turned.proposal()

@@ -62,6 +62,7 @@ def test_nul_survives_in_titles_reasons_and_labels(project):
         ["n"],
         ["e"],
     )
+    project.post("/memory-archivals", {"id": "nobody", "reason": text}, by="operator", expect=404)
     project.post(f"/evidence/{project.evidence_id}/withdraw", {"reason": text}, by="reviewer")
     assert project.everything("/events")[-1]["data"]["reason"] == text
 
@@ -103,15 +104,30 @@ def test_the_longest_names_fit_together(project):
         (b'{"content": ', ""),
         (b"{}", "/content"),
         (b'["\\ud800"]', ""),
+        (b'{"content": [' + b"0," * 2_000_000 + b"0]}", ""),
+        (b'{"content": 1' + b"".join(b', "%d": 1' % n for n in range(1000)) + b"}", ""),
         (b"null", ""),
         (b"", ""),
     ],
     ids=lambda value: repr(value[:30]),
 )
 def test_a_body_that_cannot_be_kept_is_refused_by_name(project, body, pointer):
-    problem = project.post("/evidence", by="proposer", content=body, headers=JSON, expect="invalid_request")
+    problem = project.post(
+        "/evidence", by="proposer", content=body, headers=JSON | {"Idempotency-Key": "k"}, expect="invalid_request"
+    )
     assert pointers(problem) == [pointer]
     assert project.ids("/evidence") == [project.evidence_id]
+
+
+def test_separators_inside_text_are_no_values(project):
+    text = '\\",[' * 1_500_000
+    assert project.post("/evidence", {"content": text}, by="proposer", expect=201)["content"] == text
+
+
+def test_a_route_without_a_body_refuses_one(project):
+    path = f"/proposals/{project.proposal()['id']}"
+    assert pointers(project.post(path + "/refresh", {"title": "x"}, by="proposer", expect=422)) == ["/title"]
+    project.post(path + "/apply", {"force": True}, expect="direct_apply_forbidden")
 
 
 def test_a_body_as_editors_save_it_is_read(project):
@@ -132,6 +148,8 @@ def test_a_body_as_editors_save_it_is_read(project):
         (node("a") | {"op": "explode"}, "/changes/graph/0/op"),
         ({"id": "a"}, "/changes/graph/0/op"),
         (node("a") | {"labels": [1]}, "/changes/graph/0/labels/0"),
+        (node("a") | {"labels": [1] * 1000}, "/changes/graph/0/labels/0"),
+        (node("a") | {"labels": ["A"] * 50_001}, "/changes"),
         (node("a") | {"unset": ["x"]}, "/changes/graph/0/unset"),
         (node("a", x=1) | {"op": "merge_node", "unset": ["x"]}, "/changes/graph/0"),
         ({"op": "upsert_edge", "id": "e", "source": "a", "target": "a"}, "/changes/graph/0/type"),

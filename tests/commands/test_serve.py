@@ -1,5 +1,6 @@
 """`serve`, `migrate` and `demo`, as a user runs them."""
 
+import os
 import socket
 import stat
 import subprocess
@@ -109,6 +110,17 @@ def test_bad_settings_are_named_and_not_shown(settings, named):
     assert "hunter2" not in message
 
 
+def test_an_empty_folder_of_another_user_keeps_its_permissions(folder):
+    theirs = Path("/var/empty")
+    if os.geteuid() == 0:
+        folder.chmod(0o711)
+        (theirs := folder / "theirs").mkdir(mode=0o700)
+        os.chown(theirs, 1, 1)
+    mode = theirs.exists() and theirs.stat().st_mode
+    assert "--data-dir" in refusal("serve", "--data-dir", theirs, "--port", free_port())
+    assert (theirs.exists() and theirs.stat().st_mode) == mode
+
+
 def test_a_port_in_use_is_named(stack):
     assert "--port" in refusal("serve", "--port", stack.service.handle.port)
 
@@ -117,7 +129,7 @@ def test_external_databases_are_migrated_first(stack):
     name = f"fresh{free_port()}"
     with psycopg.connect(stack.store_urls["ledger"], autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
-    url = stack.store_urls["ledger"].removesuffix("postgres") + name
+    url = stack.store_urls["ledger"].replace("/postgres?", f"/{name}?")
     urls = {
         "DATABASE_URL": url.replace("postgresql:", "postgres:"),
         "FOUNDATION_URL": url.replace("postgresql:", "postgresql+psycopg:"),

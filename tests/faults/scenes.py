@@ -1,12 +1,13 @@
 """Situations that several fault tests start from."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.support.project import memory, node
 
-# In every ledger transaction that saves a decision, and in no other.
-SAVES_A_DECISION = '"sequence":'
+# In every ledger transaction that saves a record with its attempts, and in no other.
+SAVES_A_DECISION = '\\"number\\":'
 
 
 def arm(project, store, kind, **options):
@@ -44,3 +45,14 @@ def held_on_the_way(project, store, request):
             yield answer
         finally:
             fault.release.set()
+
+
+@contextmanager
+def loop_kept_away(project):
+    """The background loop cannot take this project's chores, so whatever happens is the test's own doing."""
+    ledger = project.stack.proxies["ledger"]
+    ledger.refused = re.compile(rb'\[\["%s","[0-9a-f-]{36}",\d+,"20' % project.id.encode())  # how it postpones a chore
+    try:
+        yield
+    finally:
+        ledger.refused = None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.scenes import arm, backlog, chain, held_on_the_way, pending
+from tests.faults.scenes import arm, backlog, chain, held_on_the_way, loop_kept_away, pending
 from tests.support.project import Project, node
 from tests.support.stack import Stack
 
@@ -15,8 +15,8 @@ ROOT = Path(__file__).parents[2]
 def retry_a_lost_receipt(project):
     proposal = project.propose(node("a"))
     arm(project, "graph", "lose_reply")
-    decision = project.approve(proposal, expect=202)
-    project.retry(decision)
+    with loop_kept_away(project):
+        project.retry(project.approve(proposal, expect=202))
 
 
 def cancel_a_call_on_its_way(project):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import httpx
 import psycopg
 import pytest
 
@@ -108,6 +109,47 @@ def test_a_repair_that_is_interrupted_or_refused_can_be_run_again(project):
     arm(project, "foundation", "lose_reply")
     project.post("/audits", {"repair": True}, by="operator", expect="authority_unavailable")
     assert (audit(project, repair=True)["findings"], states(project)) == ([], {"m": "archived"})
+
+
+@pytest.mark.parametrize("hindrance", ["revoked", "archived before the repair", "killed after the replay"])
+def test_no_replay_leaves_an_archived_memory_active(project, hindrance):
+    project.apply(memory("create", "m", content=1), memory("archive", "m"))
+    back_up(project, "foundation")
+    project.apply(memory("restore", "m"))
+    if hindrance == "revoked":
+        project.archive("m")
+    restore(project, "foundation")
+
+    if hindrance == "revoked":
+        project.register(active=False)
+        assert len(audit(project, repair=True)["findings"]) == 2
+        project.register()
+    else:
+        project.archive("m")
+    if hindrance == "killed after the replay":
+        arm(project, "foundation", "then", skip=1, action=project.stack.service.kill)
+        with pytest.raises(httpx.TransportError):
+            audit(project, repair=True)
+        project.heal()
+        assert states(project) == {"m": "active"}
+    assert (audit(project, repair=True)["findings"], states(project)) == ([], {"m": "archived"})
+
+
+def test_recovery_waits_for_the_repair_of_what_a_decision_builds_on(new_project):
+    project = new_project(policy={"recovery": "automatic"})
+    project.apply(memory("create", "m", content=1))
+    back_up(project, "foundation")
+    project.apply(memory("archive", "m"))
+    proposals = project.propose(memory("restore", "m")), project.propose(memory("activate", project.candidate("lost")))
+    project.stack.proxies["foundation"].cut()
+    dependent, independent = (project.approve(proposal, expect=202) for proposal in proposals)
+    restore(project, "foundation")
+
+    project.until(independent, status="applied")
+    assert [each["reason"] for each in project.recover()["unfinished"]] == ["earlier_receipt_lost"]
+    assert audit(project, repair=True)["findings"] == []
+    assert facts(project.until(dependent, final=True), "foundation") == ("applied", "committed", 2)
+    assert states(project) == {"m": "active", "lost": "active"}
 
 
 def test_a_restored_ledger_takes_the_receipts_that_exist(unchecked):

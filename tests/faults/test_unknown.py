@@ -7,7 +7,7 @@ import httpx
 import psycopg
 import pytest
 
-from tests.faults.scenes import arm, backlog, held_on_the_way, pending
+from tests.faults.scenes import arm, backlog, held_on_the_way, loop_kept_away, pending
 from tests.support.project import delete, facts, memory, node, record
 from tests.support.waiting import eventually
 
@@ -38,9 +38,37 @@ def test_a_lost_receipt_is_unknown_until_the_loop_finds_it(project):
 def test_a_retry_after_a_lost_receipt_is_deduplicated(project):
     proposal = project.proposal()
     arm(project, "foundation", "lose_reply")
-    decision = project.approve(proposal, expect=202)
-    assert record(project.retry(decision), "foundation")["receipt"]["deduplicated"]
+    with loop_kept_away(project):
+        decision = project.retry(project.approve(proposal, expect=202))
+    assert (record(decision, "foundation")["receipt"]["deduplicated"], record(decision, "foundation")["attempts"]) == (
+        True,
+        2,
+    )
     assert project.stores().transitions_of(decision) == (1, 1)
+
+
+@pytest.mark.parametrize("commit", [0, 1])
+def test_a_ledger_that_fails_once_it_may_have_frozen_the_decision_is_an_unknown_outcome(project, commit):
+    proposal = project.proposal()
+    arm(project, "ledger", "fail_before" if commit else "lose_reply", skip=commit)
+    project.approve(proposal, expect="outcome_unknown")
+    assert [project.approve(proposal, expect=202)["id"]] == project.ids("/decisions")
+
+
+@pytest.mark.parametrize("landed", [False, True])
+def test_altered_bytes_are_never_applied_and_never_hide_a_receipt(project, landed):
+    proposal = project.proposal()
+    arm(project, "foundation", "lose_reply" if landed else "fail_before")
+    with loop_kept_away(project), psycopg.connect(project.stack.store_urls["ledger"], autocommit=True) as ledger:
+        decision = project.approve(proposal, expect=202)
+        ledger.execute("SET session_replication_role = replica")  # past the trigger
+        alter = "UPDATE ledger.changes SET body = replace(body::text, %s, %s)::json WHERE project = %s"
+        ledger.execute(alter, ['"content":"', '"content":"!', project.id])
+        retried = project.retry(decision, expect=None)
+        ledger.execute(alter, ['"content":"!', '"content":"', project.id])
+    assert (retried["state"], retried["reason"]) == (
+        ("applied", None) if landed else ("conflict", "fingerprint_mismatch")
+    )
 
 
 def test_a_failed_read_back_or_connect_proves_nothing(project):

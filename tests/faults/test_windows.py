@@ -7,7 +7,7 @@ from itertools import combinations
 import httpx
 import pytest
 
-from tests.faults.scenes import arm, pending
+from tests.faults.scenes import arm, loop_kept_away, pending
 from tests.support.project import record
 from tests.support.waiting import eventually
 
@@ -86,9 +86,11 @@ class Run:
 
 
 def check(project, operation, windows):
-    run = Run(project, operation)
-    faults = [run.arm(*window) for window in windows]
-    run.request() or eventually(run.request)
+    with loop_kept_away(project):
+        run = Run(project, operation)
+        faults = [run.arm(*window) for window in windows]
+        eventually(run.request)
+    assert faults[0].fired.is_set()
     assert project.violations() == []
     decision = eventually(run.finished)
     assert all(fault.fired.is_set() and fault.over.wait(30) for fault in faults)

@@ -17,6 +17,7 @@ def test_an_approval_survives_an_outage_and_a_restart(project, how):
     proposal = project.propose(node("ada", "Person", name="Ada"), node("acme"), edge("e", "ada", "acme"), activate)
     take_down(project, how)
 
+    project.http.timeout = 9  # left to itself, psycopg would wait ten seconds for a frozen server to cancel
     pending = project.approve(proposal, expect=202)
     assert (pending["status"], pending["reason"]) == ("applied_with_foundation_pending", "foundation_sync_failed")
     assert (pending["effect"], pending["waiting_on"], pending["final"]) == ("partial", "foundation", False)

@@ -37,6 +37,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{target.port}/", f":{self._listener.getsockname()[1]}/")
         self.faults = []
+        self.refused = None  # a pattern; no transaction that matches it commits
         self._lock = threading.Lock()
         self._sockets = set()
         self._cut = False
@@ -82,6 +83,8 @@ class Proxy:
                     self._sockets -= {client, server}
 
     def _due(self, statements, committing):
+        if committing and (refused := self.refused) and refused.search(statements):
+            return Fault("fail_before", ())
         with self._lock:
             waiting = [each for each in self.faults if not each.fired.is_set() and (each.kind != "hold") == committing]
             matching = [each for each in waiting if all(marker in statements for marker in each.markers)]

@@ -1,5 +1,6 @@
 import asyncio
 
+from syncledger.db.database import deadline_in, passed
 from syncledger.db.failures import Cause, StoreFailure, isolating
 from syncledger.workflow.batcher import Batcher
 
@@ -9,19 +10,19 @@ def batches_of(*submissions):
     ran = []
 
     async def scenario():
-        gate = asyncio.Event()
+        gate, start = asyncio.Event(), round(deadline_in(60))
 
         async def run(items, deadline):
             if items == ["first"]:
                 await gate.wait()
-            ran.append((list(items), deadline))
+            ran.append((list(items), round(deadline - start, 1)))
             return [item.upper() for item in items]
 
         batcher = Batcher(run)
-        first = asyncio.create_task(batcher.submit(["first"], 0))
+        first = asyncio.create_task(batcher.submit(["first"], start))
         for _ in range(3):
             await asyncio.sleep(0)
-        others = asyncio.gather(*(batcher.submit(*each) for each in submissions))
+        others = asyncio.gather(*(batcher.submit(each[0], start + each[1], *each[2:]) for each in submissions))
         await asyncio.sleep(0)
         gate.set()
         assert await others == [[item.upper() for item in each[0]] for each in submissions]
@@ -41,6 +42,23 @@ def test_a_much_later_deadline_starts_another_batch():
 
 def test_heavy_work_runs_beside_the_queue():
     assert batches_of((["a"], 1), (["heavy"], 1, 1000)) == [(["heavy"], 1), (["first"], 0), (["a"], 1)]
+
+
+def test_nobody_waits_past_their_deadline_for_a_batch_with_a_later_one():
+    async def scenario():
+        gate = asyncio.Event()
+
+        async def run(items, deadline):
+            return ["too late"] if passed(deadline) else [await gate.wait()]
+
+        batcher = Batcher(run)
+        patient = asyncio.create_task(batcher.submit(["patient"], deadline_in(60)))
+        await asyncio.sleep(0.01)
+        assert await asyncio.wait_for(batcher.submit(["hurried"], deadline_in(0.01)), 30) == ["too late"]
+        gate.set()
+        await patient
+
+    asyncio.run(scenario())
 
 
 def test_only_the_bad_item_fails_unless_the_commit_may_have_landed():

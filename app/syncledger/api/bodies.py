@@ -29,8 +29,9 @@ from syncledger.api.fields import (
     distinct,
 )
 from syncledger.domain import limits
-from syncledger.domain.access import Role
+from syncledger.domain.access import SYSTEM, Role
 from syncledger.domain.frozen import Verdict
+from syncledger.domain.problems import MOST_ERRORS
 from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
 from syncledger.domain.values import now
 
@@ -44,6 +45,14 @@ def _example(**body: Any) -> ConfigDict:
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_swamped(cls, fields: Any) -> Any:
+        # Pydantic would build an error for each of a million unknown fields.
+        if isinstance(fields, dict) and len(fields) > MOST_ERRORS:
+            raise ValueError("This object has far more fields than it can take.")
+        return fields
 
 
 class ReasonBody(Body):
@@ -81,7 +90,9 @@ class KeyBody(Body):
 
     @field_validator("subject")
     @classmethod
-    def _not_single_sign_on(cls, subject: str) -> str:
+    def _not_reserved(cls, subject: str) -> str:
+        if subject == SYSTEM:
+            raise ValueError("This subject is reserved for what the service does by itself.")
         if subject.startswith("oidc:"):
             raise ValueError("Subjects that start with 'oidc:' are reserved for single sign-on.")
         return subject
@@ -119,7 +130,7 @@ class _Written(Body):
 
 
 class _Node(_Written):
-    labels: list[Label] = Field(default_factory=list)
+    labels: list[Label] = Field(default_factory=list, fail_fast=True)
 
 
 class _Edge(_Written):
@@ -129,7 +140,7 @@ class _Edge(_Written):
 
 
 class _Merge(_Written):
-    unset: list[str] = Field(default_factory=list)
+    unset: list[str] = Field(default_factory=list, fail_fast=True)
 
     @model_validator(mode="after")
     def _set_or_unset(self) -> Self:
@@ -175,13 +186,15 @@ MemoryOperation = Annotated[MoveMemory | CreateMemory, Field(discriminator="op")
 
 
 class Changes(Body):
-    graph: list[GraphOperation] = Field(default=[], max_length=limits.OPERATIONS)
-    foundation: list[MemoryOperation] = Field(default=[], max_length=limits.OPERATIONS)
+    graph: list[GraphOperation] = Field(default=[], max_length=limits.OPERATIONS, fail_fast=True)
+    foundation: list[MemoryOperation] = Field(default=[], max_length=limits.OPERATIONS, fail_fast=True)
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         if not 1 <= len(self.graph) + len(self.foundation) <= limits.OPERATIONS:
             raise ValueError(f"A proposal needs from 1 to {limits.OPERATIONS:,} operations.")
+        if sum(len(each.labels) for each in self.graph if isinstance(each, _Node)) > limits.LABELS:
+            raise ValueError(f"A proposal may name {limits.LABELS:,} labels at most.")
         return self
 
 

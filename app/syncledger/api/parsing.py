@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, refuse_if_any
 
 Path = tuple[str | int, ...]
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _TOO_DEEP = f"JSON may nest {limits.JSON_DEPTH} levels at most."
 
 
@@ -21,7 +23,10 @@ def pointer_to(path: Path) -> str:
     return pointer.encode(errors="backslashreplace").decode()
 
 
-def parse(body: bytes) -> Any:
+def parse(body: bytes) -> dict[str, Any] | None:
+    # Counted before any is built: 16 MiB of tiny values would take seconds and hundreds of megabytes.
+    if _separators(body) > limits.JSON_VALUES and _separators(_STRING.sub(b"", body)) > limits.JSON_VALUES:
+        raise InvalidRequest.at("", f"A body may hold {limits.JSON_VALUES:,} values at most.")
     try:
         value = json.loads(body, object_pairs_hook=_object)
     except RecursionError:
@@ -32,9 +37,16 @@ def parse(body: bytes) -> Any:
         raise InvalidRequest.at("", "The body must be UTF-8.") from None
     except ValueError:
         raise InvalidRequest.at("", "An integer has too many digits. Send it as a string.") from None
-    if isinstance(value, dict):  # anything else is refused as a whole
-        refuse_if_any(_faults(value, ()))
+    if value is None:
+        return None
+    if not isinstance(value, dict):
+        raise InvalidRequest.at("", "The body must be a JSON object.")
+    refuse_if_any(_faults(value, ()))
     return value
+
+
+def _separators(text: bytes) -> int:
+    return sum(map(text.count, (b",", b":", b"[", b"{")))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

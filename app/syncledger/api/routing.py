@@ -69,8 +69,10 @@ class Route(APIRoute):
                 call.caller = await call.service.access.authenticate(_bearer(call))
                 if call.scope["query_string"]:
                     _refuse_unknown(call, known_parameters)
-                if self.body_field:
+                if call.method != "GET":
                     await _read(call, body, load)
+                if call.parsed and not self.body_field:
+                    refuse_if_any((pointer_to((name,)), "This route takes no body.") for name in call.parsed)
                 return await handle(call)
             except RequestValidationError as error:
                 return problem_reply(InvalidRequest.listing(field_errors(error.errors(), error.body)))

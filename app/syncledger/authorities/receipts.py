@@ -168,12 +168,13 @@ class ReceiptedStore:
         return outcomes
 
     def _screen(self, delivery: Delivery, holding: Holding) -> Approved | Refusal | Outcome:
-        decision = self._verified(delivery)
-        if decision is None:
-            return _TAMPERED
+        # First, as a refusal would tell the ledger that this decision has no effect here.
         if receipt := holding.receipt:
             same = receipt.decision_fingerprint == delivery.decision_fingerprint
             return Confirmed(replace(receipt, deduplicated=True)) if same else REPLAY_ID_TAKEN
+        decision = self._verified(delivery)
+        if decision is None:
+            return _TAMPERED
         if delivery.attempt <= holding.fence:
             return Fenced(holding.fence)
         return Approved(decision, delivery.change)

@@ -21,6 +21,8 @@ app.add_typer(running.commands)
 def main() -> None:
     # As an exception, so that the embedded clusters are stopped on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         app()
     except CommandFailed as failure:

@@ -45,7 +45,11 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
     _require_free(host, port)
     with ExitStack() as stack:
         if settings.store_urls:
+            if data_dir:
+                raise CommandFailed(f"--data-dir is for embedded databases, but {PREFIX}DATABASE_URL is set.")
             asyncio.run(_require_schema(settings))
+            if not settings.admin_key:
+                typer.echo(f"No {PREFIX}ADMIN_KEY is set, so only keys minted earlier will work.")
         else:
             folder = (data_dir or default_folder()).resolve()
             os.environ.update(environment_of(stack.enter_context(embedded(folder))))
@@ -53,6 +57,7 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
             typer.echo(f"Data: {folder}")
             if not settings.admin_key:
                 os.environ[PREFIX + "ADMIN_KEY"] = kept_secret(folder / "admin.key")
+                _settings()  # the file may have been edited
                 key_file = shlex.quote(str(folder / "admin.key"))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         typer.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (API reference at /docs)")

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import Any, cast
 
 import psycopg
-from sqlalchemy import MetaData, column, event, select, table
+from sqlalchemy import MetaData, column, event, func, select, table
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError, InvalidRequestError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
@@ -44,6 +44,9 @@ class Database:
         self.name = str(metadata.schema)
         self.timeout = timeout
         self._revision = metadata.info["revision"]
+        versions = table("alembic_version", column("version_num"), schema=self.name)
+        read_only = func.pg_is_in_recovery() | (func.current_setting("default_transaction_read_only") == "on")
+        self._checking = select(select(versions.c.version_num).scalar_subquery(), read_only)
         self._last_cause: Cause | None = None
         self._engine = create_async_engine(
             "postgresql+psycopg://",
@@ -84,12 +87,13 @@ class Database:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", deadline, writes=False)
 
     async def check(self) -> None:
-        """Passes if the server answers and has the schema that this code was written for."""
-        versions = table("alembic_version", column("version_num"), schema=self.name)
+        """Passes if the server answers, takes writes and has the schema that this code was written for."""
         async with self.read() as tx:
-            revision = await tx.scalar(select(versions.c.version_num))
+            revision, read_only = (await tx.execute(self._checking)).one()
         if revision != self._revision:
             raise StoreFailure(self.name, Cause.SCHEMA)
+        if read_only:
+            raise StoreFailure(self.name, Cause.UNABLE)
 
     async def close(self) -> None:
         await self._engine.dispose()

@@ -11,6 +11,7 @@ from syncledger.domain.problems import Forbidden, NotFound
 
 # Stands where a project id would, for keys that hold in every project. No project can have this id.
 ALL_PROJECTS = "*"
+SYSTEM = "syncledger"  # who acts when nobody asked
 
 
 class Role(StrEnum):

@@ -18,6 +18,7 @@ EventType = Literal[
     "evidence.added",
     "evidence.withdrawn",
     "memory.archived",
+    "memory.archival_unconfirmed",
     "proposal.filed",
     "proposal.superseded",
     "proposal.withdrawn",

@@ -2,7 +2,9 @@
 
 BODY_BYTES = 16 * 1024 * 1024
 JSON_DEPTH = 64
+JSON_VALUES = 2_000_000
 OPERATIONS = 10_000
+LABELS = 50_000  # in one proposal
 EVIDENCE_IDS = 1_000
 ID_LENGTH = 512
 # Beside an id of four-byte characters, a longer name would not fit a PostgreSQL index entry.

@@ -34,7 +34,7 @@ class Cluster:
 
     @property
     def url(self) -> str:
-        return f"postgresql://syncledger:{self._password}@127.0.0.1:{self.port}/postgres"
+        return f"postgresql://syncledger:{self._password}@127.0.0.1:{self.port}/postgres?sslmode=disable"
 
     def start(self) -> None:
         if not self.folder.exists():

@@ -62,7 +62,8 @@ def running_clusters(folder: Path) -> Iterator[Clusters]:
 def _prepare(folder: Path) -> None:
     """Only folders that we make, or that we are given empty, get their permissions from us."""
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
-    ours = not missing and (not any(folder.iterdir()) or (folder / _LOCK_FILE).exists())
+    owned = not missing and folder.stat().st_uid == os.geteuid()
+    ours = owned and (not any(folder.iterdir()) or (folder / _LOCK_FILE).exists())
     outside = missing[-1].parent if missing else folder.parent if ours else folder
     if closed := closed_folder(outside):
         raise EmbeddedError(

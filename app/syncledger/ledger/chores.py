@@ -23,6 +23,7 @@ class Due(Struct):
     project: str
     decision_id: str
     position: int
+    ordering_keys: tuple[str, ...]
     size: int
     decided_at: datetime
     due_at: datetime
@@ -38,7 +39,13 @@ def _due(chore: Chore) -> Select[Any]:
         return select(decisions.c[name]).where(*same).scalar_subquery().label(name)
 
     statement = (
-        select(*sync_records.primary_key, sync_records.c.due_at, of_decision("size"), of_decision("decided_at"))
+        select(
+            *sync_records.primary_key,
+            sync_records.c.due_at,
+            sync_records.c.ordering_keys,
+            of_decision("size"),
+            of_decision("decided_at"),
+        )
         .where(matching(sync_records, "authority"), sync_records.c.chore == constant(chore))
         .where(sync_records.c.due_at <= bindparam("now", type_=Time))
         .order_by(sync_records.c.due_at)

@@ -10,9 +10,10 @@ from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, any_, bindparam
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import ONE, Query, constant, matching
+from syncledger.db.rows import ONE, Query, constant, given, keys_of, matching
 from syncledger.db.schema import Id, Time
 from syncledger.domain.decisions import Decision, DecisionKey, DecisionState
+from syncledger.domain.outcomes import Receipt
 from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.proposals import ordering_key
 from syncledger.ledger import decisions
@@ -43,10 +44,17 @@ class Owed(Struct, frozen=True):
     scope: str
     size: int
     ordering_keys: tuple[str, ...]
+    blocked_by: str | None
 
     @property
     def key(self) -> DecisionKey:
         return self.project, self.decision_id
+
+
+class LastApplied(Struct, frozen=True):
+    project: str
+    key: str
+    receipt: Receipt
 
 
 class _Listed(Struct, frozen=True):
@@ -86,14 +94,18 @@ def _backlog() -> Select[Any]:
         .limit(ONE)
         .lateral()
     )
-    keys = select(func.unnest(sync_records.c.ordering_keys)).where(
-        sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id
+    waiting = (
+        select(sync_records.c.ordering_keys, decisions.blocker().label("blocked_by"))
+        .where(sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id)
+        .where(sync_records.c.authority == standings.c.waiting_on, sync_records.c.state != constant("applied"))
+        .limit(ONE)
+        .lateral()
     )
     most = bindparam("most", type_=Integer)
     owed = (
         select(*(each for each in standings.c if each.name in Owed.__struct_fields__), head.c.scope, head.c.size)
-        .add_columns(func.array(keys.scalar_subquery()).label("ordering_keys"))
-        .join_from(standings, head, true())
+        .add_columns(waiting)
+        .select_from(standings.join(head, true()).join(waiting, true()))
         .where(standings.c.project == projects.c.id, standings.c.waiting_on.is_not(None))
         .where(standings.c.sequence > bindparam("after", type_=BigInteger))
         .where(or_(authority.is_(None), standings.c.waiting_on == authority))
@@ -105,6 +117,31 @@ def _backlog() -> Select[Any]:
     return select(owed).select_from(projects.join(owed, true())).order_by(owed.c.sequence).limit(most)
 
 
+def _last_applied() -> Select[Any]:
+    keys = given("keys", mentions.c.project, mentions.c.key)
+    decided = select(proposals.c.decision_id).where(
+        proposals.c.project == mentions.c.project, proposals.c.id == mentions.c.proposal_id
+    )
+    applied = (
+        select(sync_records.c.sequence, sync_records.c.receipt)
+        .where(sync_records.c.project == mentions.c.project, matching(sync_records, "authority"))
+        .where(sync_records.c.decision_id == decided.correlate(mentions).scalar_subquery())
+        .where(sync_records.c.state == constant("applied"))
+        .limit(ONE)
+        .lateral()
+    )
+    latest = (
+        select(mentions.c.project, mentions.c.key, applied.c.receipt)
+        .join_from(mentions, applied, true())
+        .where(mentions.c.project == keys.c.project, mentions.c.key == keys.c.key)
+        .order_by(applied.c.sequence.desc())
+        .limit(ONE)
+        .lateral()
+    )
+    return select(latest).select_from(keys.join(latest, true()))
+
+
+_LAST_APPLIED = Query(_last_applied(), LastApplied)
 _LISTING = Listing(_listed, "decision_id", _Listed)
 _BACKLOG = Query(_backlog(), Owed)
 _KNOWN = select(frozen.c.project, frozen.c.replay_id).where(
@@ -148,3 +185,8 @@ async def backlog(
 
 async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[str]) -> set[str]:
     return {row.replay_id for row in await tx.execute(_KNOWN, {"ids": list(replay_ids)}) if row.project == project}
+
+
+async def last_applied(tx: Transaction, authority: str, keys: Iterable[tuple[str, str]]) -> list[LastApplied]:
+    """For each project and ordering key, the latest decision that the authority applied to it."""
+    return await _LAST_APPLIED.all(tx, authority=authority, keys=keys_of(keys))

@@ -12,6 +12,7 @@ from syncledger.db.paging import Page, Paging
 from syncledger.domain import limits
 from syncledger.domain.decisions import Decision
 from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.proposals import ordering_key
 from syncledger.domain.records import SyncRecord
 from syncledger.ledger import archivals, decisions, projects, search
 from syncledger.ledger.archivals import Archival
@@ -39,6 +40,7 @@ class Finding:
     # For repair: when the store first did what it has lost, and how many bytes a replay takes.
     order: tuple[datetime, int, int] | None = None
     size: int = 0
+    ordering_keys: tuple[str, ...] = ()
     archival: Archival | None = None
 
 
@@ -46,7 +48,6 @@ class Finding:
 class Audit:
     checked: int = 0
     findings: list[Finding] = field(default_factory=list)
-    unconfirmed_archivals: list[Archival] = field(default_factory=list)  # asked for, and not in Foundation
 
 
 class Auditor:
@@ -98,6 +99,7 @@ class Auditor:
                 decision.replay_id,
                 order=_order(decision, record),
                 size=decision.size,
+                ordering_keys=record.ordering_keys,
             )
             for decision, record, kind in suspects
             if again[decision.key].records[record.position].history == record.history
@@ -115,22 +117,28 @@ class Auditor:
             audit.findings += [Finding("resource_changed", authority.name, resource=each) for each in resources]
 
     async def _check_archivals(self, project: str, audit: Audit) -> None:
+        async for recorded in self.archivals(project):
+            seen = await self._memories.archivals_seen(project, (archival.id for archival in recorded))
+            audit.findings += [lost_archival(each) for each in recorded if each.confirmed and each.id not in seen]
+
+    def archivals(self, project: str) -> AsyncIterator[list[Archival]]:
         async def page(cursor: str | None) -> Page[Archival]:
             async with self._ledger.read() as tx:
                 return await archivals.page(tx, project, Paging(limits.PAGE_ITEMS, cursor))
 
-        async for recorded in _pages(page):
-            seen = await self._memories.archivals_seen(project, (archival.id for archival in recorded))
-            for archival in recorded:
-                if archival.id not in seen and archival.confirmed:
-                    audit.findings.append(lost_archival(archival))
-                elif archival.id not in seen:
-                    audit.unconfirmed_archivals.append(archival)
+        return _pages(page)
 
 
 def lost_archival(archival: Archival) -> Finding:
     resource = f"memories/{archival.memory_id}"
-    return Finding("archival_lost", FOUNDATION, resource=resource, order=(archival.at, 0, 0), archival=archival)
+    return Finding(
+        "archival_lost",
+        FOUNDATION,
+        resource=resource,
+        order=(archival.at, 0, 0),
+        ordering_keys=(ordering_key(FOUNDATION, archival.memory_id),),
+        archival=archival,
+    )
 
 
 def _difference(decision: Decision, record: SyncRecord, holding: Holding | None) -> Kind | None:

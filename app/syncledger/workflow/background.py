@@ -7,14 +7,16 @@ from contextlib import suppress
 
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
+from syncledger.domain.access import SYSTEM
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.records import Chore
 from syncledger.domain.values import now
 from syncledger.ledger import chores, decisions
 from syncledger.workflow.batcher import in_batches
-from syncledger.workflow.delivery import SYSTEM, Courier, WhenDown
+from syncledger.workflow.delivery import Courier, WhenDown
 from syncledger.workflow.link import Link
+from syncledger.workflow.restores import awaiting_repair
 
 IDLE_SECONDS = 0.25
 log = logging.getLogger(__name__)
@@ -45,8 +47,7 @@ class BackgroundLoop:
         taken = await chores.take(self._ledger, self._authority, now())
         for chore, due in taken.items():
             for batch in in_batches(due, lambda each: each.size):
-                keys = [each.key for each in batch]
-                await (self._settle(keys) if chore == "settle" else self._attempt(chore, keys))
+                await (self._settle([each.key for each in batch]) if chore == "settle" else self._attempt(chore, batch))
         return bool(taken)
 
     async def _settle(self, keys: Sequence[DecisionKey]) -> None:
@@ -58,10 +59,14 @@ class BackgroundLoop:
         """A retry may have come since the chore was taken. Fencing that one would waste its attempt."""
         return bool(decision.cancellation) or not any(record.in_flight(now()) for record in decision.records)
 
-    async def _attempt(self, chore: Chore, keys: Sequence[DecisionKey]) -> None:
+    async def _attempt(self, chore: Chore, due: Sequence[chores.Due]) -> None:
         def still_wanted(decision: Decision) -> bool:
             current = decision.current
             return current is not None and (current.authority, current.chore) == (self._authority, chore)
 
-        if not await self._link.probe():
+        if await self._link.probe():
+            return
+        named = ((each.project, key) for each in due for key in each.ordering_keys)
+        lost = await awaiting_repair(self._ledger, self._link, named)
+        if keys := [each.key for each in due if lost.isdisjoint((each.project, key) for key in each.ordering_keys)]:
             await self._courier.deliver(keys, SYSTEM, WhenDown.GIVE_BACK, still_wanted)

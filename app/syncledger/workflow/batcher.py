@@ -20,6 +20,7 @@ OPERATIONS_PER_WEIGHT = 10
 HEAVY_LANES = 2
 # A batch runs until its latest deadline, so none may be much later than its earliest.
 DEADLINE_SPREAD = 0.5
+_TIMER_SLACK = 0.01  # a timer may fire a little early
 
 
 def weight_of(size: int) -> int:
@@ -39,12 +40,12 @@ def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterato
         yield batch
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Waiting(Generic[Item, Result]):
     items: Sequence[Item]
     weight: int
     deadline: float
-    results: asyncio.Future[list[Result]]
+    results: asyncio.Future[list[Result] | None]
 
 
 class Batcher(Generic[Item, Result]):
@@ -57,13 +58,36 @@ class Batcher(Generic[Item, Result]):
     async def submit(self, items: Sequence[Item], deadline: float, weight: int | None = None) -> list[Result]:
         """The items stay together and in order."""
         weight = weight or len(items)
-        if weight > HEAVY:
-            async with self._heavy_lanes:
-                return await self._run(items, deadline)
-        waiting: _Waiting[Item, Result] = _Waiting(items, weight, deadline, asyncio.get_running_loop().create_future())
+        results = await (self._beside(items, deadline) if weight > HEAVY else self._queued(items, deadline, weight))
+        # Its turn did not come in time. Past its deadline, a run fails at once and sends nothing.
+        return await self._run(items, deadline) if results is None else results
+
+    async def _beside(self, items: Sequence[Item], deadline: float) -> list[Result] | None:
+        try:
+            async with asyncio.timeout_at(deadline + _TIMER_SLACK):
+                await self._heavy_lanes.acquire()
+        except TimeoutError:
+            return None
+        try:
+            return await self._run(items, deadline)
+        finally:
+            self._heavy_lanes.release()
+
+    async def _queued(self, items: Sequence[Item], deadline: float, weight: int) -> list[Result] | None:
+        loop = asyncio.get_running_loop()
+        waiting: _Waiting[Item, Result] = _Waiting(items, weight, deadline, loop.create_future())
         self._queue.append(waiting)
         self._draining = self._draining or asyncio.create_task(self._drain())
-        return await waiting.results
+        timer = loop.call_at(deadline + _TIMER_SLACK, self._give_up, waiting)
+        try:
+            return await waiting.results
+        finally:
+            timer.cancel()
+
+    def _give_up(self, waiting: _Waiting[Item, Result]) -> None:
+        if waiting in self._queue and not waiting.results.done():
+            self._queue.remove(waiting)
+            waiting.results.set_result(None)
 
     async def _drain(self) -> None:
         try:

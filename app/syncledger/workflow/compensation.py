@@ -3,6 +3,7 @@
 from functools import reduce
 
 from syncledger.authorities.foundation import rules as foundation
+from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.graph import rules as graph
 from syncledger.authorities.graph.elements import Operation, Ref, by_element
 from syncledger.authorities.graph.reader import GraphReader
@@ -20,7 +21,8 @@ from syncledger.workflow.proposals import Filed, Operations, Proposals, add_all
 
 
 class Compensations:
-    def __init__(self, ledger: Database, proposals: Proposals, graphs: GraphReader) -> None:
+    def __init__(self, ledger: Database, proposals: Proposals, graphs: GraphReader, memories: Memories) -> None:
+        self._memories = memories
         self._ledger = ledger
         self._proposals = proposals
         self._graphs = graphs
@@ -42,8 +44,10 @@ class Compensations:
                 left = {ref: transition.after for ref, transition in transitions.items() if transition.after}
                 change, baseline = graph.draw_up(undo, left, result["revision"])
                 changes[GRAPH] = Change.of(change, GRAPH)
-        if FOUNDATION in results and (undo_memories := foundation.inverse(operations.foundation)):
-            changes[FOUNDATION] = foundation.as_change(undo_memories)
+        if FOUNDATION in results:
+            versions = await self._versions_left(decision, operations.foundation)
+            if undo_memories := foundation.inverse(operations.foundation, versions):
+                changes[FOUNDATION] = foundation.as_change(undo_memories)
         if not changes:
             raise NotCompensable("This decision left everything as it was, so there is nothing to compensate.")
 
@@ -66,6 +70,15 @@ class Compensations:
             if drafted.proposal is proposal:
                 await evidence.add(tx, grounds)
         return drafted
+
+    async def _versions_left(self, decision: Decision, operations: list[foundation.Operation]) -> dict[str, int]:
+        named = await self._memories.find(decision.project, (operation.memory_id for operation in operations))
+        return {
+            id: version
+            for id, memory in named.items()
+            for version, transition in enumerate(memory.transitions, start=1)
+            if transition.replay_id == decision.replay_id
+        }
 
     async def _transitions(
         self, original: Proposal, revision: int, operations: list[Operation]

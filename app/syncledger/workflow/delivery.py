@@ -27,8 +27,6 @@ from syncledger.ledger.decisions import Amendment
 from syncledger.workflow.batcher import SharedTransaction
 from syncledger.workflow.link import Link
 
-SYSTEM = "syncledger"  # who acts when nobody asked
-
 
 class WhenDown(Enum):
     """What becomes of an attempt whose authority is known to be down."""

@@ -8,13 +8,15 @@ from datetime import datetime
 
 from syncledger.authorities.interface import Authority, Delivery, Ticket
 from syncledger.db.database import deadline_in
-from syncledger.db.failures import StoreFailure
+from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain.outcomes import NotSent, Outcome, Unknown
+from syncledger.domain.problems import AuthorityUnavailable, Overloaded
 from syncledger.domain.values import now
 from syncledger.workflow.batcher import Batcher, weight_of
 
 PROBE_INTERVAL = 1.0
 PROBE_INTERVAL_WHILE_DOWN = 0.2
+MOST_WAITING_WHILE_DOWN = 4
 log = logging.getLogger(__name__)
 
 
@@ -23,12 +25,13 @@ def is_outage(outcome: Outcome | None) -> bool:
 
 
 class Link:
-    def __init__(self, authority: Authority, timeout: float) -> None:
+    def __init__(self, authority: Authority, timeout: float, most_waiting: int) -> None:
         self.authority = authority
         self.timeout = timeout
         self.outage: NotSent | None = None  # only a failed probe sets it
         self.since: datetime | None = None  # None until the authority was first heard from, or not
-        self._answers = 0
+        self._most_waiting = most_waiting
+        self._answers = self._waiting = 0
         self._suspect = asyncio.Event()
         self._batcher = Batcher(authority.apply)
 
@@ -45,13 +48,25 @@ class Link:
 
     @contextmanager
     def observing(self) -> Iterator[None]:
-        """For calls to the same store that go around this link."""
+        """For calls to the same store that go around this link.
+
+        Only so many may wait for it, or they would take up the room that reviews need. While it is down, a few still
+        get through, so that its return is felt at once.
+        """
+        if self.outage and self._waiting >= MOST_WAITING_WHILE_DOWN:
+            raise AuthorityUnavailable(authority=self.authority.name)
+        if self._waiting >= self._most_waiting:
+            raise Overloaded
+        self._waiting += 1
         try:
             yield
         except StoreFailure:
             self._suspect.set()
             raise
-        self._answered()
+        finally:
+            self._waiting -= 1
+        if not (self.outage and self.outage.detail == Cause.UNABLE.value):  # a standby answers reads
+            self._answered()
 
     async def probe(self) -> NotSent | None:
         answers = self._answers

@@ -1,5 +1,7 @@
 """Filing, reading and archiving memories, outside review."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from syncledger.authorities.foundation.memories import Candidate, Memories, Memory
@@ -9,9 +11,10 @@ from syncledger.db.failures import StoreFailure
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 from syncledger.domain.access import Actor
+from syncledger.domain.events import event
 from syncledger.domain.problems import NotFound
 from syncledger.domain.values import new_id, now
-from syncledger.ledger import archivals, evidence
+from syncledger.ledger import archivals, events, evidence
 from syncledger.ledger.archivals import Archival
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.failures import already_done
@@ -53,9 +56,17 @@ class MemoryFiles:
             with self._link.observing():
                 memory, at = await self._memories.archive(actor.project, id, archival.id)
         except (StoreFailure, NotFound) as error:
-            if not (isinstance(error, StoreFailure) and error.commit_sent):
+            with suppress(StoreFailure):  # the caller needs to hear of the first failure
                 async with self._ledger.begin() as tx:
-                    await archivals.forget(tx, archival)
+                    if isinstance(error, StoreFailure) and error.commit_sent:
+                        await events.add(
+                            tx,
+                            event(
+                                actor.project, "memory.archival_unconfirmed", actor.subject, memory_id=id, reason=reason
+                            ),
+                        )
+                    else:
+                        await archivals.forget(tx, archival)
             raise
         with already_done():
             async with self._ledger.begin() as tx:

@@ -12,7 +12,7 @@ from syncledger.authorities.graph.elements import Ref
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
-from syncledger.domain.problems import EvidenceWithdrawn, GraphBaselineChanged
+from syncledger.domain.problems import EvidenceWithdrawn, GraphBaselineChanged, Overloaded
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import Proposal
 from syncledger.ledger import evidence, projects
@@ -102,5 +102,5 @@ class Previews:
         try:
             with link.observing():
                 return {(project, head.id): head for head in await self._memories.heads(project, ids)}
-        except StoreFailure:
+        except (StoreFailure, Overloaded):
             return None

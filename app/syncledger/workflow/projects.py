@@ -62,12 +62,14 @@ class Projects:
             if name not in self._links
         )
         new = Project(id, tuple(scopes), (GRAPH, FOUNDATION), Policy(), 0, now())
-        if await self._find(id) is None:
+        existing = await self._find(id)
+        if existing is None:
             caller.within(ALL_PROJECTS).require(Role.ADMIN)
-            if FOUNDATION in (authorities or new.authorities):
-                with self._links[FOUNDATION].observing():
-                    # Foundation may know the project from before a restore of the ledger.
-                    await self._memories.register(Registration(id, True, new.scopes), keep_revoked=True)
+        so_far = existing.authorities if existing else ()
+        if FOUNDATION in (authorities or so_far or new.authorities) and FOUNDATION not in so_far:
+            with self._links[FOUNDATION].observing():
+                # Foundation may know the project from before, and have revoked it.
+                await self._memories.register(Registration(id, True, (existing or new).scopes), keep_revoked=True)
 
         async with self._ledger.begin() as tx:
             old = await projects.lock(tx, id)

@@ -134,6 +134,7 @@ class Proposals:
         )
 
         def bound(operation: foundation.Operation) -> foundation.Operation:
+            operation = replace(operation, version=None)
             if memory := existing.get(operation.memory_id):
                 return replace(operation, content=memory.content, scope=memory.scope, evidence_ids=memory.evidence_ids)
             return replace(operation, content=operation.content or created[operation.memory_id])

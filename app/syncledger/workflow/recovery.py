@@ -21,9 +21,11 @@ from syncledger.ledger.search import Owed
 from syncledger.workflow.batcher import HEAVY_LANES, in_batches
 from syncledger.workflow.delivery import Claim, Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
+from syncledger.workflow.restores import Resource, awaiting_repair
 
 # After this many scouts fail in a row, the fault is taken to be their group's and not their own.
 MOST_FAILED_SCOUTS = 3
+_BLOCKED = "blocked_by_earlier_decision"
 
 Group = tuple[str, str, str]  # project, authority and scope: what a store's refusal of our standing applies to
 
@@ -73,7 +75,7 @@ class Recoveries:
         backlog = found[: selection.limit]
         run = _Run(self._courier, by, reopen_reason)
         if not dry_run:
-            run.stopped_because = await self._first_down({owed.waiting_on for owed in backlog})
+            await self._look_ahead(run, backlog)
             await run.through(backlog)
 
         unfinished = [run.left_over(owed, dry_run) for owed in backlog if owed.key not in run.applied]
@@ -81,37 +83,62 @@ class Recoveries:
         next_cursor = cursor_at(backlog[-1].sequence) if more else None
         return Recovered(len(backlog), len(run.applied), unfinished, run.stopped_because, next_cursor)
 
-    async def _first_down(self, authorities: Iterable[str]) -> str | None:
-        names = sorted(name for name in authorities if name in self._links)
-        outages = await asyncio.gather(*(self._links[name].probe() for name in names))
-        return next((f"{name}_unavailable" for name, outage in zip(names, outages, strict=True) if outage), None)
+    async def _look_ahead(self, run: "_Run", backlog: Sequence[Owed]) -> None:
+        for name in sorted({owed.waiting_on for owed in backlog} & self._links.keys()):
+            named = (each for owed in backlog if owed.waiting_on == name for each in _resources(owed))
+            try:
+                if not await self._links[name].probe():
+                    lost = await awaiting_repair(self._ledger, self._links[name], named)
+                    run.stuck |= dict.fromkeys(lost, "earlier_receipt_lost")
+                    continue
+            except StoreFailure as failure:
+                name = failure.store
+            run.stopped_because = f"{name}_unavailable"
+            return
 
 
 class _Run:
     def __init__(self, courier: Courier, by: str, reopen_reason: str | None) -> None:
         self.applied: set[DecisionKey] = set()
         self.stopped_because: str | None = None
+        self.stuck: dict[Resource, str] = {}  # why nothing more can be sent for a memory
         self._courier = courier
         self._by = by
         self._reopen_reason = reopen_reason
         self._tried: dict[DecisionKey, Unfinished] = {}
+        self._final: set[DecisionKey] = set()
         self._proven: set[Group] = set()
         self._barred: dict[Group, str | None] = {}
         self._failed_scouts: Counter[Group] = Counter()
+        self._passed_over: dict[DecisionKey, str] = {}
 
     async def through(self, backlog: Sequence[Owed]) -> None:
-        for wave in _waves(owed for owed in backlog if self._reopen_reason or not owed.exhausted):
-            batches = in_batches(await self._scout(wave), lambda owed: owed.size)
+        selected = {owed.decision_id for owed in backlog}
+        for wave in _waves(backlog):
+            ready = [owed for owed in wave if self._may_go(owed, selected)]
+            batches = in_batches(await self._scout(ready), lambda owed: owed.size)
             await asyncio.gather(*(self._lane(batches) for _ in range(HEAVY_LANES)))
+            for owed in wave:
+                if owed.key not in self._final:
+                    self.stuck |= {each: _BLOCKED for each in _resources(owed) if each not in self.stuck}
         if self._barred and not self._proven:
             self.stopped_because = self.stopped_because or next(iter(self._barred.values()))
 
     def left_over(self, owed: Owed, dry_run: bool) -> Unfinished:
         if owed.exhausted and not self._reopen_reason:
-            reason = RetryLimitReached.code
+            reason: str | None = RetryLimitReached.code
         else:
-            reason = "dry_run" if dry_run else self._barred.get(_group(owed)) or "not_attempted"
-        return self._tried.get(owed.key) or Unfinished(owed.project, owed.decision_id, owed.status, reason)
+            reason = "dry_run" if dry_run else self._passed_over.get(owed.key) or self._barred.get(_group(owed))
+        return self._tried.get(owed.key) or Unfinished(
+            owed.project, owed.decision_id, owed.status, reason or "not_attempted"
+        )
+
+    def _may_go(self, owed: Owed, selected: set[str]) -> bool:
+        reason = next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
+        if reason or (owed.blocked_by and owed.blocked_by not in selected):
+            self._passed_over[owed.key] = reason or _BLOCKED
+            return False
+        return bool(self._reopen_reason) or not owed.exhausted
 
     async def _scout(self, wave: list[Owed]) -> list[Owed]:
         """Sends one record, and then one of each group, until each group is proven or barred. Returns the others."""
@@ -152,6 +179,8 @@ class _Run:
 
     def _learn(self, owed: Owed, claim: Claim) -> None:
         decision, group = claim.decision, _group(owed)
+        if decision.final:
+            self._final.add(owed.key)
         if decision.current is None:
             self.applied.add(owed.key)
         else:
@@ -174,12 +203,16 @@ def _group(owed: Owed) -> Group:
     return owed.project, owed.waiting_on, owed.scope
 
 
+def _resources(owed: Owed) -> list[Resource]:
+    return [(owed.project, key) for key in owed.ordering_keys]
+
+
 def _waves(backlog: Iterable[Owed]) -> Iterable[list[Owed]]:
     """Each decision goes in the wave after the last one that names any of its memories."""
     waves = defaultdict(list)
     next_free: dict[tuple[str, str], int] = {}
     for owed in backlog:
-        keys = [(owed.project, key) for key in owed.ordering_keys]
+        keys = _resources(owed)
         wave = max((next_free.get(key, 0) for key in keys), default=0)
         next_free.update(dict.fromkeys(keys, wave + 1))
         waves[wave].append(owed)

@@ -7,22 +7,21 @@ from functools import partial
 from itertools import groupby
 
 from msgspec import Raw
+from msgspec.structs import replace
 
-from syncledger.authorities.foundation import rules as foundation
-from syncledger.authorities.foundation.memories import Candidate, Memories
+from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.interface import Ticket
 from syncledger.db.database import Database, deadline_in
 from syncledger.db.failures import StoreFailure
 from syncledger.domain import progress
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
-from syncledger.domain.outcomes import Confirmed, Outcome
-from syncledger.domain.problems import AuthorityUnavailable, MemoryConflict, NotFound
+from syncledger.domain.outcomes import Confirmed, NotSent, Outcome, Refused
+from syncledger.domain.problems import AuthorityUnavailable, NotFound
 from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import now
-from syncledger.ledger import changes, decisions
-from syncledger.ledger.archivals import Archival
+from syncledger.ledger import archivals, changes, decisions
 from syncledger.ledger.decisions import Amendment
 from syncledger.workflow.audit import Audit, Auditor, Finding, lost_archival
 from syncledger.workflow.batcher import in_batches
@@ -67,7 +66,7 @@ class Repairs:
                 await self._settle_again(actor, link, batch)
             lost = [finding for finding in found if finding.kind in ("receipt_lost", "archival_lost")]
             if name == FOUNDATION and lost:
-                lost += await self._archivals_in_doubt(actor.project, lost, before.unconfirmed_archivals)
+                lost = await self._with_later_archivals(actor.project, lost)
             await self._replay_in_order(actor, link, lost)
 
     async def _settle_again(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
@@ -85,20 +84,34 @@ class Repairs:
 
     async def _replay_in_order(self, actor: Actor, link: Link, lost: list[Finding]) -> None:
         lost.sort(key=lambda finding: finding.order or ())
-        for archiving, run in groupby(lost, lambda finding: finding.archival is not None):
-            for batch in in_batches(run, _size):
-                if not archiving:
-                    await self._replay(actor, link, batch)
-                for archival in filter(None, (finding.archival for finding in batch)):
-                    with suppress(NotFound):  # the memory is lost too, so this stays a finding
-                        await self._memories.archive(archival.project, archival.memory_id, archival.id)
+        waiting: set[str] = set()  # memories with a replay that a later repair may yet make
 
-    async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
+        def may_go(finding: Finding) -> bool:
+            if waiting.isdisjoint(finding.ordering_keys):
+                return True
+            waiting.update(finding.ordering_keys)
+            return False
+
+        for archiving, run in groupby(lost, lambda finding: finding.archival is not None):
+            for batch in in_batches(filter(may_go, run), _size):
+                if archiving:
+                    await self._archive_again(batch)
+                    continue
+                for finding, outcome in zip(batch, await self._replay(actor, link, batch), strict=True):
+                    if isinstance(outcome, NotSent) or (
+                        isinstance(outcome, Refused) and outcome.refusal.state == "degraded"
+                    ):
+                        waiting.update(finding.ordering_keys)
+
+    async def _archive_again(self, findings: Sequence[Finding]) -> None:
+        for archival in filter(None, (finding.archival for finding in findings)):
+            with suppress(NotFound):  # the memory is lost too, so this stays a finding
+                await self._memories.archive(archival.project, archival.memory_id, archival.id)
+
+    async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> list[Outcome]:
         name = link.authority.name
         found = await self._records(actor.project, findings)
         bodies = await self._bodies(found)
-        if name == FOUNDATION:
-            await self._file_lost_candidates(actor.project, bodies)
         # An earlier repair's refusal left a fence, which this replay has to be numbered above.
         held = await link.authority.inspect(actor.project, [decision.replay_id for decision, _ in found])
         fences = {holding.replay_id: holding.fence for holding in held}
@@ -119,27 +132,27 @@ class Repairs:
             ]
         )
         _stop_at_outage(name, outcomes)
+        return outcomes
 
-    async def _file_lost_candidates(self, project: str, bodies: Sequence[Raw]) -> None:
-        """A candidate filed after the backup is gone too, but the decision froze all that it was."""
-        activated = {
-            each.memory_id: Candidate(each.memory_id, each.content, each.scope, each.evidence_ids or ())
-            for body in bodies
-            for each in foundation.read_change(body).operations
-            if each.op == "activate" and each.scope
-        }
-        present = {head.id for head in await self._memories.heads(project, activated)}
-        for id in activated.keys() - present:
-            with suppress(MemoryConflict):
-                await self._memories.file(project, activated[id])
+    async def _with_later_archivals(self, project: str, lost: list[Finding]) -> list[Finding]:
+        """No replay may undo an archival: not one that Foundation has seen, nor one that it never confirmed.
 
-    async def _archivals_in_doubt(self, project: str, lost: list[Finding], asked: list[Archival]) -> list[Finding]:
-        """An archival that was never confirmed may have been lost as well. No replay may undo it."""
-        named: set[str] = set()
-        for batch in in_batches((each for each in lost if each.decision_id and asked), _size):
-            bodies = await self._bodies(await self._records(project, batch))
-            named.update(each.memory_id for body in bodies for each in foundation.read_change(body).operations)
-        return [lost_archival(archival) for archival in asked if archival.memory_id in named]
+        They are marked as lost first, so that a repair that dies after its replays still has them to make.
+        """
+        replays = sorted((each for each in lost if each.decision_id), key=lambda each: each.order or (), reverse=True)
+        earliest = {key: each.order for each in replays for key in each.ordering_keys}
+        again = {each.archival.id: each for each in lost if each.archival}
+        async for recorded in self._auditor.archivals(project):
+            for archival in recorded:
+                finding = lost_archival(archival)
+                replayed = earliest.get(finding.ordering_keys[0])
+                if replayed and finding.order and finding.order > replayed:
+                    again[archival.id] = finding
+                    if not archival.confirmed:
+                        async with self._ledger.begin() as tx:
+                            await archivals.save(tx, replace(archival, confirmed=True))
+        await self._memories.expect_archivals(project, again)
+        return [*replays, *again.values()]
 
     async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:
         keys = [(project, str(finding.decision_id)) for finding in findings]

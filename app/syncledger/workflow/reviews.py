@@ -83,12 +83,7 @@ class Reviews:
     async def _start_unblocked(self, latest: dict[DecisionKey, Decision], by: str, deadline: float) -> None:
         """Makes the first attempts that only waited for another of these decisions."""
         while not passed(deadline):
-            clear = {None, *(decision.id for decision in latest.values() if decision.final)}
-            ready = [
-                key
-                for key, each in latest.items()
-                if never_tried(each) and each.current and each.current.blocked_by in clear
-            ]
+            ready = _first_in_line(latest)
             if not ready:
                 return
             try:
@@ -100,6 +95,21 @@ class Reviews:
             latest |= {claim.decision.key: claim.decision for claim in started}
             if not any(claim.records for claim in started):
                 return
+
+
+def _first_in_line(latest: Mapping[DecisionKey, Decision]) -> list[DecisionKey]:
+    ready = []
+    clear: set[str | None] = {None}
+    taken: set[str] = set()
+    for key, decision in latest.items():
+        current = decision.current
+        if current is None or not current.owed:
+            clear.add(decision.id)
+            continue
+        if never_tried(decision) and current.blocked_by in clear and taken.isdisjoint(current.ordering_keys):
+            ready.append(key)
+        taken.update(current.ordering_keys)
+    return ready
 
 
 def _answer(frozen: Freezing | Exception, latest: Mapping[DecisionKey, Decision]) -> Reviewed | Problem:

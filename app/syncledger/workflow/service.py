@@ -44,7 +44,9 @@ class Service:
         graph, foundation = (Database(SCHEMAS[name], urls[name], timeout) for name in ("graph", "foundation"))
         self._databases = ledger, graph, foundation
         authorities: list[Authority] = [GraphAuthority(graph), FoundationAuthority(foundation)]
-        links = {authority.name: Link(authority, timeout) for authority in authorities}
+        links = {
+            authority.name: Link(authority, timeout, (settings.max_requests + 1) // 2) for authority in authorities
+        }
         courier = Courier(ledger, links, timeout, settings.claim_seconds)
         memories = Memories(foundation)
 
@@ -61,7 +63,7 @@ class Service:
         self.previews = Previews(ledger, links, self.graphs, memories)
         self.reviews = Reviews(ledger, courier)
         self.decisions = Decisions(ledger, courier)
-        self.compensations = Compensations(ledger, self.proposals, self.graphs)
+        self.compensations = Compensations(ledger, self.proposals, self.graphs, memories)
         self.recoveries = Recoveries(ledger, links, courier)
         self.auditor = Auditor(ledger, links, memories)
         self.repairs = Repairs(ledger, links, courier, self.auditor, memories)

@@ -1,6 +1,8 @@
 """Deciding proposals."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from fastapi import Body
 
 from syncledger.api.bodies import ReviewBody, ReviewsBody
 from syncledger.api.dependencies import Reviewer, Viewer
@@ -50,7 +52,7 @@ async def decide_proposals(call: Call, actor: Reviewer, body: ReviewsBody) -> Re
 
 
 @routes.post("/proposals/{proposal_id}/apply", status_code=403, openapi_extra=refusing(problems.DirectApplyForbidden))
-async def apply_proposal(actor: Viewer, proposal_id: str) -> None:
+async def apply_proposal(actor: Viewer, proposal_id: str, body: Annotated[Any, Body()] = None) -> None:
     """Always refused: nothing is applied without a decision."""
     raise problems.DirectApplyForbidden
 

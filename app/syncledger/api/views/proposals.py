@@ -51,6 +51,7 @@ class MemoryOperationView(TypedDict):
     content: Any
     scope: NotRequired[str]
     evidence_ids: NotRequired[list[str]]
+    version: NotRequired[int]
 
 
 class ProposedChangesView(TypedDict, total=False):

@@ -86,8 +86,9 @@ async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effect
             moved.add(key)
             if move.before is None:
                 created[key] = move.operation.content
-            history.append(transition_row(move.before, move.after, decision.replay_id, locked.at))
-        results.append({"transitions": len(moves)})
+            cause = None if move.after.state == "candidate" else decision.replay_id
+            history.append(transition_row(move.before, move.after, cause, locked.at))
+        results.append({"memories": len({move.after.id for move in moves})})
 
     writes: Writes = {
         ADD_MEMORIES: [memory_row(heads[key], created[key]) for key in sorted(created)],

@@ -16,7 +16,7 @@ from syncledger.db.database import Database
 from syncledger.db.failures import isolating
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, Writes, as_array, keys_of, lookup, matching, write
+from syncledger.db.rows import Delete, Insert, Query, Writes, as_array, keys_of, lookup, matching, write
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, MemoryConflict, NotFound
 from syncledger.domain.values import fingerprint
@@ -67,7 +67,7 @@ _HEADS = Query(lookup(memories, "keys", *effect.HEAD_COLUMNS, memories.c.size), 
 _LISTING = Listing(_listed, "id", Memory)
 _REGISTRATION = Query(select(registrations).where(matching(registrations, "project")), Registration)
 _ARCHIVALS = Query(lookup(archivals, "keys"), _Archival)
-_ADD_ARCHIVALS = Insert(archivals, existing="keep")
+_ADD_ARCHIVALS, _UNSEE_ARCHIVALS = Insert(archivals, existing="keep"), Delete(archivals)
 
 
 class Memories:
@@ -143,6 +143,11 @@ class Memories:
         async with self._database.read() as tx:
             seen = await _ARCHIVALS.all(tx, keys=keys_of((project, id) for id in ids))
         return {archival.id: archival.at for archival in seen}
+
+    async def expect_archivals(self, project: str, ids: Iterable[str]) -> None:
+        """From now on they count as lost, until they are made again."""
+        async with self._database.begin() as tx:
+            await write(tx, {_UNSEE_ARCHIVALS: [{"project": project, "id": id} for id in ids]})
 
     async def registration(self, project: str) -> Registration:
         async with self._database.read() as tx:

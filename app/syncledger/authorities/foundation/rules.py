@@ -45,13 +45,14 @@ class MemoryHead(Struct, frozen=True):
 
 
 class Operation(Struct, frozen=True, omit_defaults=True):
-    """For an existing memory, the last three are what Foundation held when the proposal was filed."""
+    """For an existing memory, content, scope and evidence are what Foundation held when the proposal was filed."""
 
     op: Op
     memory_id: str
     content: Raw = Raw()
     scope: str | None = None
     evidence_ids: tuple[str, ...] | None = None
+    version: int | None = None  # for a compensation: the memory may not have moved since
 
 
 class FoundationChange(Struct, frozen=True):
@@ -93,6 +94,11 @@ def judge(
     for index, operation in enumerate(operations):
         id = operation.memory_id
         memory = moved.get(id) or memories.get((project, id))
+        if memory is None and operation.op == "activate" and operation.scope is not None:
+            # No memory is ever deleted, so a restore has lost this candidate. The decision froze all that it was.
+            known_by = fingerprint(operation.content), operation.evidence_ids or ()
+            memory = MemoryHead(project, id, operation.scope, "candidate", *known_by, 1)
+            moves.append(Move(operation, None, memory))
         before = memory.state if memory else None
         starts, end = LIFECYCLE[operation.op]
         if operation.op == "reject" and not (memory and before in starts and memory.scope == scope):
@@ -111,15 +117,15 @@ def activated_by(operations: Iterable[Operation]) -> list[str]:
     return list(dict.fromkeys(operation.memory_id for operation in operations if operation.op == "activate"))
 
 
-def inverse(operations: Iterable[Operation]) -> list[Operation]:
-    """Archives what these operations left active and restores what they took out of use."""
+def inverse(operations: Iterable[Operation], versions: Mapping[str, int]) -> list[Operation]:
+    """Archives what these operations left active and restores what they took out of use, at the versions they left."""
     first: dict[str, Operation] = {}
     last: dict[str, Operation] = {}
     for operation in operations:
         first.setdefault(operation.memory_id, operation)
         last[operation.memory_id] = operation
     return [
-        replace(operation, op="restore" if operation.op == "archive" else "archive")
+        replace(operation, op="restore" if operation.op == "archive" else "archive", version=versions.get(id, 0))
         for id, operation in first.items()
         if (operation.op == "archive") == (last[id].op == "archive")
     ]
@@ -135,6 +141,8 @@ def _fault(
             return "content_binding_mismatch", "the memory does not have the content that was reviewed"
         if operation.op == "activate" and not set(memory.evidence_ids).issubset(evidence_ids):
             return "evidence_binding_mismatch", "the memory rests on evidence that the decision does not cite"
+        if operation.version not in (None, memory.version):
+            return "resource_compare_and_set_failed", "the memory has moved since the decision that this compensates"
     if (memory.state if memory else None) not in LIFECYCLE[operation.op][0]:
         found = f"the memory is {memory.state}" if memory else "there is no such memory"
         return "resource_compare_and_set_failed", found
