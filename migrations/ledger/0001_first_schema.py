@@ -197,6 +197,7 @@ def upgrade() -> None:
         sa.Column("exhausted", sa.Boolean(), nullable=False),
         sa.Column("needs_attention", sa.Boolean(), nullable=False),
         sa.Column("cancellation", sa.JSON(), nullable=True),
+        sa.Column("version", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project", "decision_id"),
         schema="ledger",
     )

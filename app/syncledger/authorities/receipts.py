@@ -16,8 +16,9 @@ from syncledger.authorities.interface import Delivery, Holding, Ticket
 from syncledger.db.database import Database, Transaction
 from syncledger.db.failures import Cause, StoreFailure, isolating
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, Writes, given, keys_of, lookup, matching, write
+from syncledger.db.rows import Query, given, keys_of, lookup, matching
 from syncledger.db.schema import Id, Name, key, required
+from syncledger.db.writes import Insert, Writes, write
 from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen, read_frozen
 from syncledger.domain.outcomes import (

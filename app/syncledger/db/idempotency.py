@@ -7,8 +7,9 @@ from msgspec import Struct
 from sqlalchemy import Column, MetaData, Table, Text, func
 
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Insert, Query, keys_of, lookup, write
+from syncledger.db.rows import Query, keys_of, lookup
 from syncledger.db.schema import Id, Name, Time, key, required
+from syncledger.db.writes import Insert, write
 from syncledger.domain.problems import IdempotencyKeyReused
 
 

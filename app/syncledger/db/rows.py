@@ -1,49 +1,35 @@
-"""Rows in and out as JSON: one parameter for a whole batch, and one statement for all of a transaction's writes."""
+"""Rows in and out as JSON: one parameter for a whole batch, and one decoder call for each row read."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from itertools import count
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
-    ARRAY,
-    JSON,
     Column,
     ColumnElement,
-    Executable,
     FromClause,
     Select,
     Table,
     Text,
     and_,
-    any_,
     bindparam,
     cast,
-    column,
-    delete,
     func,
     literal,
     literal_column,
     select,
     true,
-    update,
 )
-from sqlalchemy.dialects.postgresql import JSONB, insert
-from sqlalchemy.sql.dml import UpdateBase
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.sql.selectable import CTE
 
 from syncledger.db.database import Transaction
 
 T = TypeVar("T")
-Row = dict[str, Any] | msgspec.Struct
 Lock = Literal["update", "share"]
 
 ONE: ColumnElement[int] = literal_column("1")
 _encode = msgspec.json.Encoder().encode
-_write_numbers = count()
-_by_parameter = attrgetter("parameter")
 
 
 def packed(value: object) -> str:
@@ -81,7 +67,7 @@ def matching(table: FromClause, *names: str) -> ColumnElement[bool]:
 def lookup(table: Table, keys: FromClause | str, *columns: Any, lock: Lock | None = None) -> Select[Any]:
     """The row of each key, found through the primary key one by one, whatever the table's statistics say."""
     keys = given(keys, *table.primary_key) if isinstance(keys, str) else keys
-    row = select(*columns or [table]).select_from(table).where(_same_key(table, keys)).correlate(keys).limit(ONE)
+    row = select(*columns or [table]).select_from(table).where(same_key(table, keys)).correlate(keys).limit(ONE)
     found = (row.with_for_update(of=table, read=lock == "share", key_share=lock == "update") if lock else row).lateral()
     return select(found).select_from(keys.join(found, true()))
 
@@ -113,7 +99,7 @@ class Query(Generic[T]):
         self._decode = msgspec.json.Decoder(row_type).decode
 
     async def all(self, tx: Transaction, **parameters: Any) -> list[T]:
-        return [self._decode(row) for (row,) in await tx.execute(self._statement, parameters)]
+        return [self._decode(row) for (row,) in (await tx.execute(self._statement, parameters)).all()]
 
     async def first(self, tx: Transaction, **parameters: Any) -> T | None:
         return next(iter(await self.all(tx, **parameters)), None)
@@ -123,89 +109,5 @@ class Query(Generic[T]):
         return row
 
 
-class Write:
-    """A way to change one table with a list of rows. Run it with `write`."""
-
-    statement: UpdateBase
-
-    def __init__(self, table: Table, columns: Sequence[Column[Any]]) -> None:
-        self.parameter = f"{table.name}_{next(_write_numbers)}"
-        self._rows = given(self.parameter, *columns)
-        names = [each.name for each in columns]
-        self._items, self._attributes = itemgetter(*names), attrgetter(*names)
-        self._as_text = [
-            (place, packed if isinstance(each.type, JSON) else _array_literal)
-            for place, each in enumerate(columns)
-            if isinstance(each.type, JSON | ARRAY)
-        ]
-
-    def pack(self, rows: Iterable[Row]) -> str:
-        flat = [list(self._items(row) if isinstance(row, dict) else self._attributes(row)) for row in rows]
-        for place, as_text in self._as_text:
-            for values in flat:
-                if values[place] is not None:
-                    values[place] = as_text(values[place])
-        return packed(flat)
-
-
-class Insert(Write):
-    def __init__(self, table: Table, existing: Literal["fail", "keep", "replace"] = "fail") -> None:
-        super().__init__(table, [each for each in table.c if each.server_default is None])
-        statement = insert(table).from_select(self._rows.c.keys(), select(self._rows))
-        if existing == "keep":
-            statement = statement.on_conflict_do_nothing()
-        elif existing == "replace":
-            others = {each.name: statement.excluded[each.name] for each in table.c if not each.primary_key}
-            statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
-        self.statement = statement
-
-
-class Update(Write):
-    """Sets some columns of rows that this transaction has locked."""
-
-    def __init__(self, table: Table, *names: str) -> None:
-        super().__init__(table, [*table.primary_key, *(table.c[name] for name in names)])
-        values = {name: self._rows.c[name] for name in names}
-        self.statement = update(table).values(values).where(_place(table) == _place_of(table, self._rows))
-
-
-class Delete(Write):
-    """Removes rows that no other transaction can be changing."""
-
-    def __init__(self, table: Table) -> None:
-        super().__init__(table, list(table.primary_key))
-        places = select(_place_of(table, self._rows)).select_from(self._rows)
-        self.statement = delete(table).where(_place(table) == any_(func.array(places.scalar_subquery())))
-
-
-Writes = Mapping[Write, Sequence[Row]]
-
-
-async def write(tx: Transaction, writes: Writes) -> None:
-    """Each row may be changed only once, since all of this is one statement."""
-    if wanted := tuple(sorted((each for each, rows in writes.items() if rows), key=_by_parameter)):
-        await tx.execute(_combined(wanted), {each.parameter: each.pack(writes[each]) for each in wanted})
-
-
-@cache
-def _combined(writes: tuple[Write, ...]) -> Executable:
-    return select(ONE).add_cte(*(each.statement.cte(f"write_{each.parameter}") for each in writes))
-
-
-def _array_literal(names: object) -> str:
-    """Without control characters, which no name has, JSON and PostgreSQL quote strings alike."""
-    return "{" + packed(names)[1:-1] + "}"
-
-
-def _same_key(table: Table | FromClause, keys: FromClause) -> ColumnElement[bool]:
+def same_key(table: Table | FromClause, keys: FromClause) -> ColumnElement[bool]:
     return and_(*(each == keys.c[each.name] for each in table.primary_key))
-
-
-def _place(table: Table) -> ColumnElement[Any]:
-    return literal_column(f"{table.fullname}.ctid")
-
-
-def _place_of(table: Table, keys: FromClause) -> ColumnElement[Any]:
-    # A plain join would leave the planner free to read the whole table.
-    same = table.alias()
-    return select(column("ctid")).select_from(same).where(_same_key(same, keys)).correlate(keys).scalar_subquery()

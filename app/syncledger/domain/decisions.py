@@ -48,6 +48,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     decided_at: datetime
     records: tuple[SyncRecord, ...]
     cancellation: Cancellation | None = None
+    version: int = 0  # changes with every save
 
     @property
     def key(self) -> DecisionKey:

@@ -7,7 +7,8 @@ from sqlalchemy import select
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Delete, Insert, matching, write
+from syncledger.db.rows import matching
+from syncledger.db.writes import Delete, Insert, write
 from syncledger.domain.events import event
 from syncledger.ledger.events import ADD_EVENTS
 from syncledger.ledger.tables import archivals

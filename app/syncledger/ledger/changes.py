@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from msgspec import Raw, Struct
 
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Insert, Query, keys_of, lookup
+from syncledger.db.rows import Query, keys_of, lookup
+from syncledger.db.writes import Insert
 from syncledger.ledger.tables import changes
 
 Bodies = dict[tuple[str, str], Raw]  # by project and fingerprint

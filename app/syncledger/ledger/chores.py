@@ -7,8 +7,9 @@ from msgspec import Struct
 from sqlalchemy import Select, bindparam, exists, func, or_, select, true
 
 from syncledger.db.database import Database
-from syncledger.db.rows import Query, Update, constant, matching, write
+from syncledger.db.rows import Query, constant, matching
 from syncledger.db.schema import Time
+from syncledger.db.writes import Update, write
 from syncledger.domain import limits
 from syncledger.domain.decisions import DecisionKey
 from syncledger.domain.records import Chore

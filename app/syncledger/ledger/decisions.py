@@ -1,24 +1,38 @@
 """Loading and saving decisions with their sync records."""
 
+import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Select, case, func, select, true
 
 from syncledger.db.database import Transaction
-from syncledger.db.rows import ONE, Delete, Insert, Query, Row, Write, as_array, constant, given, keys_of, write
+from syncledger.db.rows import ONE, Query, as_array, constant, given, keys_of
+from syncledger.db.writes import Delete, Insert, Row, Swap, Write, write
 from syncledger.domain.decisions import Decision, DecisionKey
-from syncledger.domain.events import events_between
+from syncledger.domain.events import Event, events_between
 from syncledger.domain.records import OWED, SyncRecord
 from syncledger.ledger.events import ADD_EVENTS
-from syncledger.ledger.tables import decisions, queue, standings, sync_records
+from syncledger.ledger.tables import decisions, events, queue, standings, sync_records
+
+
+class _Writes(NamedTuple):
+    standing: Write
+    records: Write
+    enqueue: Write
+    events: Write
+
 
 _ADD = Insert(decisions)
-_SAVE_STANDINGS, _SAVE_RECORDS = Insert(standings, existing="replace"), Insert(sync_records, existing="replace")
-_ENQUEUE, _DEQUEUE = Insert(queue), Delete(queue)
+_ADDING = _Writes(Insert(standings), Insert(sync_records), Insert(queue), ADD_EVENTS)
+_SWAP = Swap(standings, "status", "state", "waiting_on", "exhausted", "needs_attention", "cancellation")
+_CHANGING = _Writes(
+    _SWAP, Insert(sync_records, "replace", _SWAP), Insert(queue, gate=_SWAP), Insert(events, gate=_SWAP)
+)
+_DEQUEUE = Delete(queue, gate=_SWAP)
 
 
 def blocker() -> ColumnElement[Any]:
@@ -38,10 +52,10 @@ def blocker() -> ColumnElement[Any]:
     return case((owed, earliest.correlate(sync_records).scalar_subquery()))
 
 
-def _whole(lock: bool) -> Select[Any]:
+def _whole() -> Select[Any]:
     keys = given("keys", *decisions.primary_key)
     frozen = select(decisions).where(decisions.c.project == keys.c.project, decisions.c.id == keys.c.id)
-    standing = select(standings.c.cancellation).where(
+    standing = select(standings.c.cancellation, standings.c.version).where(
         standings.c.project == keys.c.project, standings.c.decision_id == keys.c.id
     )
     records = (
@@ -51,68 +65,65 @@ def _whole(lock: bool) -> Select[Any]:
         .order_by(sync_records.c.position)
         .correlate(keys)
     )
-    if lock:
-        # The standing's lock orders writers. Locking the records too makes a writer who waited see their newest state.
-        standing, records = standing.with_for_update(key_share=True), records.with_for_update(key_share=True)
     first, second = frozen.limit(ONE).lateral(), standing.limit(ONE).lateral()
     joined = keys.join(first, true()).join(second, true())
     return select(first, second, as_array(records).label("records")).select_from(joined)
 
 
-_FIND, _LOCK = Query(_whole(lock=False), Decision), Query(_whole(lock=True), Decision)
+_FIND = Query(_whole(), Decision)
 
 
 @dataclass(frozen=True, slots=True)
-class Amendment:
-    key: DecisionKey
-    change: Callable[[Decision], Decision]
+class Revision:
+    before: Decision
+    after: Decision
     by: str
-    reason: str | None = None
+    reason: str | None
 
 
 async def find(tx: Transaction, keys: Iterable[DecisionKey]) -> dict[DecisionKey, Decision]:
     return {decision.key: decision for decision in await _FIND.all(tx, keys=keys_of(keys))}
 
 
-async def amend(tx: Transaction, amendments: Sequence[Amendment]) -> list[tuple[Decision, Decision]]:
-    """Locks the decisions, changes them in order and saves them. Returns each before and after its amendment."""
-    keys = keys_of(amendment.key for amendment in amendments)
-    stored = {decision.key: decision for decision in await _LOCK.all(tx, keys=keys)}
-    latest = dict(stored)
+async def save(tx: Transaction, revisions: Sequence[Revision]) -> list[Decision | None]:
+    """Saves each decision that nobody else has changed since it was read. None is for one that somebody has."""
     rows: dict[Write, list[Row]] = defaultdict(list)
-    steps = []
-    for amendment in amendments:
-        before = latest[amendment.key]
-        latest[amendment.key] = after = amendment.change(before)
-        steps.append((before, after))
-        if after is not before:
-            rows[ADD_EVENTS] += events_between(before, after, amendment.by, amendment.reason)
-    for key, after in latest.items():
-        if after is not stored[key]:
-            _add_differences(rows, stored[key], after)
-    await write(tx, rows)
-    return steps
+    saved: dict[DecisionKey, tuple[Revision, Decision]] = {}
+    for revision in sorted(revisions, key=lambda each: each.before.key):  # in one order, or two savers could deadlock
+        before = revision.before
+        if before.key not in saved:
+            # Random, so that a version from before a restore of the ledger cannot come round again.
+            after = replace(revision.after, version=random.getrandbits(63))
+            saved[before.key] = revision, after
+            _add_differences(
+                rows, _CHANGING, before, after, events_between(before, after, revision.by, revision.reason)
+            )
+    swapped = await write(tx, rows)
+    return [
+        saved[key][1] if (key := revision.before.key) in swapped and saved[key][0] is revision else None
+        for revision in revisions
+    ]
 
 
 def add_rows(rows: dict[Write, list[Row]], decision: Decision, by: str) -> None:
     """Adds what saving a new decision takes."""
     rows[_ADD].append(decision)
-    rows[ADD_EVENTS] += events_between(None, decision, by, None)
-    _add_differences(rows, None, decision)
+    _add_differences(rows, _ADDING, None, decision, events_between(None, decision, by, None))
 
 
-def _add_differences(rows: dict[Write, list[Row]], before: Decision | None, after: Decision) -> None:
+def _add_differences(
+    rows: dict[Write, list[Row]], writes: _Writes, before: Decision | None, after: Decision, told: Iterable[Event]
+) -> None:
     owner = {"project": after.project, "decision_id": after.id, "sequence": after.sequence}
-    standing = _standing(after)
-    if before is None or _standing(before) != standing:
-        rows[_SAVE_STANDINGS].append(owner | standing)
+    rows[writes.standing].append(owner | _standing(after) | {"expected_version": before and before.version})
+    rows[writes.events] += [asdict(event) | owner for event in told]
     for record in after.records:
         old = before.records[record.position] if before else None
         if record is old:
             continue
-        rows[_SAVE_RECORDS].append(asdict(record) | owner | {"effect": record.effect, "attempts": record.attempts})
+        rows[writes.records].append(asdict(record) | owner | {"effect": record.effect, "attempts": record.attempts})
         if record.ordering_keys and record.owed != (old is not None and old.owed):
-            rows[_ENQUEUE if record.owed else _DEQUEUE] += [owner | {"key": key} for key in record.ordering_keys]
+            rows[writes.enqueue if record.owed else _DEQUEUE] += [owner | {"key": key} for key in record.ordering_keys]
 
 
 def _standing(decision: Decision) -> dict[str, Any]:
@@ -123,4 +134,5 @@ def _standing(decision: Decision) -> dict[str, Any]:
         "exhausted": decision.exhausted,
         "needs_attention": decision.needs_attention,
         "cancellation": decision.cancellation,
+        "version": decision.version,
     }

@@ -7,7 +7,8 @@ and whoever reads next numbers the ones that have committed.
 from sqlalchemy import BigInteger, Integer, Update, bindparam, column, exists, func, literal_column, select, update
 
 from syncledger.db.database import Database, Transaction
-from syncledger.db.rows import Insert, Query, matching, write
+from syncledger.db.rows import Query, matching
+from syncledger.db.writes import Insert, write
 from syncledger.domain.events import Event
 from syncledger.ledger.tables import events, projects
 

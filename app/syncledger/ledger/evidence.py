@@ -7,7 +7,8 @@ from sqlalchemy import select
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, Update, keys_of, lookup, matching, write
+from syncledger.db.rows import Query, keys_of, lookup, matching
+from syncledger.db.writes import Insert, Update, write
 from syncledger.domain.events import event
 from syncledger.domain.proposals import Evidence, Withdrawal
 from syncledger.ledger.events import ADD_EVENTS

@@ -4,7 +4,8 @@ from sqlalchemy import select
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, matching, write
+from syncledger.db.rows import Query, matching
+from syncledger.db.writes import Insert, write
 from syncledger.domain.access import ApiKey
 from syncledger.domain.events import Event
 from syncledger.ledger.events import ADD_EVENTS

@@ -9,7 +9,8 @@ from sqlalchemy import ARRAY, Select, Text, any_, bindparam, func, select
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, as_array, constant, write
+from syncledger.db.rows import Query, as_array, constant
+from syncledger.db.writes import Insert, write
 from syncledger.domain.decisions import DecisionState
 from syncledger.domain.events import Event
 from syncledger.domain.projects import Policy, Project

@@ -12,7 +12,8 @@ from sqlalchemy import Select, select
 from syncledger.db.database import Transaction
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Insert, Query, Row, Update, Write, matching, write
+from syncledger.db.rows import Query, matching
+from syncledger.db.writes import Insert, Row, Update, Write, write
 from syncledger.domain.events import Event, event
 from syncledger.domain.proposals import Change, Proposal, ProposalStatus
 from syncledger.ledger import changes

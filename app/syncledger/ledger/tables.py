@@ -138,7 +138,7 @@ decisions = Table(
 )
 
 
-# What changes about a decision as a whole. All but the cancellation is derived from its records, to filter by.
+# What changes about a decision as a whole. Its version guards its records and its places in the queue too.
 standings = Table(
     "standings",
     metadata,
@@ -151,6 +151,7 @@ standings = Table(
     required("exhausted", Boolean),
     required("needs_attention", Boolean),
     Column("cancellation", JSON),
+    required("version", BigInteger),
     Index("standings_by_state", "project", "state", "decision_id", postgresql_where=text("state <> 'applied'")),
     Index("exhausted_standings", "project", "decision_id", postgresql_where=text("exhausted")),
     Index("standings_needing_attention", "project", "decision_id", postgresql_where=text("needs_attention")),

@@ -12,7 +12,7 @@ from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.records import Chore
 from syncledger.domain.values import now
-from syncledger.ledger import chores, decisions
+from syncledger.ledger import chores
 from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Courier, WhenDown
 from syncledger.workflow.link import Link
@@ -51,8 +51,7 @@ class BackgroundLoop:
         return bool(taken)
 
     async def _settle(self, keys: Sequence[DecisionKey]) -> None:
-        async with self._ledger.read() as tx:
-            found = await decisions.find(tx, keys)
+        found = await self._courier.records.find(keys)
         await self._courier.settle(list(filter(self._abandoned, found.values())), SYSTEM, only=self._authority)
 
     def _abandoned(self, decision: Decision) -> bool:
@@ -69,4 +68,5 @@ class BackgroundLoop:
         named = ((each.project, key) for each in due for key in each.ordering_keys)
         lost = await awaiting_repair(self._ledger, self._link, named)
         if keys := [each.key for each in due if lost.isdisjoint((each.project, key) for key in each.ordering_keys)]:
-            await self._courier.deliver(keys, SYSTEM, WhenDown.GIVE_BACK, still_wanted)
+            found = await self._courier.records.find(keys)
+            await self._courier.deliver(list(found.values()), SYSTEM, WhenDown.GIVE_BACK, still_wanted)

@@ -1,5 +1,6 @@
 """What an operator can do with one decision."""
 
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,9 +12,9 @@ from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotExhausted, NotFound, NotRetryable, RetryLimitReached
 from syncledger.domain.values import now
-from syncledger.ledger import decisions, search
-from syncledger.ledger.decisions import Amendment
+from syncledger.ledger import search
 from syncledger.workflow.delivery import Courier, WhenDown
+from syncledger.workflow.records import Amendment
 
 
 class Decisions:
@@ -22,8 +23,7 @@ class Decisions:
         self._courier = courier
 
     async def get(self, project: str, id: str) -> Decision:
-        async with self._ledger.read() as tx:
-            found = await decisions.find(tx, [(project, id)])
+        found = await self._courier.records.find([(project, id)])
         if not found:
             raise NotFound.no("decision")
         return found[project, id]
@@ -39,7 +39,7 @@ class Decisions:
             # With no attempt left, only a read-back can tell whether the last one landed.
             (decision,) = await self._courier.settle([decision], actor.subject)
         if not decision.final:
-            (claim,) = await self._courier.deliver([decision.key], actor.subject, WhenDown.CALL)
+            (claim,) = await self._courier.deliver([decision], actor.subject, WhenDown.CALL)
             if claim.records:
                 return claim.decision
             decision = claim.decision
@@ -57,20 +57,21 @@ class Decisions:
         return decision
 
     async def cancel(self, actor: Actor, id: str, reason: str) -> Decision:
-        key = (await self.get(actor.project, id)).key
-        cancel = partial(progress.cancel, by=actor.subject, reason=reason, now=now())
-        asked = await self._courier.amend([Amendment(key, cancel, actor.subject)])
-        (decision,) = await self._courier.settle(asked, actor.subject)
+        _, asked = await self._amend(actor, id, partial(progress.cancel, by=actor.subject, reason=reason, now=now()))
+        (decision,) = await self._courier.settle([asked], actor.subject)
         return decision
 
     async def reopen(self, actor: Actor, id: str, reason: str) -> Decision:
-        key = (await self.get(actor.project, id)).key
-        async with self._ledger.begin() as tx:
-            reopen = Amendment(key, partial(progress.reopen, now=now()), actor.subject, reason)
-            ((before, after),) = await decisions.amend(tx, [reopen])
+        before, after = await self._amend(actor, id, partial(progress.reopen, now=now()), reason)
         if after is before:
             raise NotExhausted(decision_id=id)
         return after
+
+    async def _amend(
+        self, actor: Actor, id: str, change: Callable[[Decision], Decision], reason: str | None = None
+    ) -> tuple[Decision, Decision]:
+        amendment = Amendment(await self.get(actor.project, id), change, actor.subject, reason)
+        return (await self._courier.records.amend([amendment]))[0]
 
 
 def _deduplicated(decision: Decision) -> Decision:

@@ -14,18 +14,14 @@ from functools import partial
 from msgspec import Raw
 
 from syncledger.authorities.interface import Delivery, Ticket
-from syncledger.db.database import Database, deadline_in, passed
-from syncledger.db.failures import StoreFailure
+from syncledger.db.database import deadline_in, passed
 from syncledger.domain import progress
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
-from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import now
-from syncledger.ledger import changes, decisions
-from syncledger.ledger.decisions import Amendment
-from syncledger.workflow.batcher import SharedTransaction
 from syncledger.workflow.link import Link
+from syncledger.workflow.records import Amendment, Records
 
 
 class WhenDown(Enum):
@@ -65,11 +61,10 @@ def delivery_of(decision: Decision, change: Raw, attempt: int) -> Delivery:
 
 
 class Courier:
-    def __init__(self, ledger: Database, links: Mapping[str, Link], timeout: float, claim_seconds: float) -> None:
-        self._ledger = ledger
+    def __init__(self, records: Records, links: Mapping[str, Link], timeout: float, claim_seconds: float) -> None:
+        self.records = records
         self._links = links
         self._claim_time = timedelta(seconds=claim_seconds)
-        self._recorder = SharedTransaction(ledger, decisions.amend)
         self.timeout = timeout
 
     def claimed(self, decision: Decision, by: str, at: datetime) -> Decision:
@@ -77,7 +72,7 @@ class Courier:
 
     async def deliver(
         self,
-        keys: Sequence[DecisionKey],
+        wanted: Sequence[Decision],
         by: str,
         when_down: WhenDown,
         only_if: Callable[[Decision], bool] = lambda _: True,
@@ -88,15 +83,13 @@ class Courier:
         def claim(decision: Decision) -> Decision:
             return self.claimed(decision, by, now()) if only_if(decision) else decision
 
-        async with self._ledger.begin() as tx:
-            steps = await decisions.amend(tx, [Amendment(key, claim, by) for key in keys])
-            taken = [(after, _newly_claimed(before, after)) for before, after in steps]
-            wanted = ((decision.project, str(each.change_fingerprint)) for decision, held in taken for each in held)
-            bodies = await changes.bodies(tx, wanted)
-        claims = [
-            Claim(decision, by, held, {r.authority: bodies[decision.project, str(r.change_fingerprint)] for r in held})
-            for decision, held in taken
-        ]
+        # Read before the claim, so that failing to read spends no attempt.
+        owed = [(decision, record) for decision in wanted for record in decision.records if record.owed]
+        bodies: dict[DecisionKey, dict[str, Raw]] = defaultdict(dict)
+        for (decision, record), body in zip(owed, await self.records.changes_of(owed), strict=True):
+            bodies[decision.key][record.authority] = body
+        steps = await self.records.amend([Amendment(decision, claim, by) for decision in wanted])
+        claims = [Claim(after, by, _newly_claimed(before, after), bodies[after.key]) for before, after in steps]
         await self.send(claims, when_down, deadline or deadline_in(self.timeout))
         return claims
 
@@ -105,8 +98,8 @@ class Courier:
         claims = [claim for claim in claims if claim.records]
         while not passed(deadline) and (turns := self._turns(claims, when_down)):
             await _all([self._call(name, each, when_down, deadline) for name, each in turns.items()])
-        recorded = await self.amend([Amendment(claim.decision.key, claim.conclude, claim.by) for claim in claims])
-        for claim, decision in zip(claims, recorded, strict=True):
+        recorded = await self.records.amend([Amendment(claim.decision, claim.conclude, claim.by) for claim in claims])
+        for claim, (_, decision) in zip(claims, recorded, strict=True):
             claim.decision = decision
 
     async def settle(self, unsure: Sequence[Decision], by: str, only: str | None = None) -> list[Decision]:
@@ -127,20 +120,12 @@ class Courier:
 
         await _all([ask(name, tickets) for name, tickets in questions.items()])
         amendments = [
-            Amendment(key, partial(progress.read_back, answers=each, now=now()), by) for key, each in answers.items()
+            Amendment(decision, partial(progress.read_back, answers=answers[decision.key], now=now()), by)
+            for decision in unsure
+            if decision.key in answers
         ]
-        settled = {decision.key: decision for decision in await self.amend(amendments)}
+        settled = {decision.key: decision for _, decision in await self.records.amend(amendments)}
         return [settled.get(decision.key, decision) for decision in unsure]
-
-    async def amend(self, amendments: Sequence[Amendment]) -> list[Decision]:
-        """Changes decisions in the ledger, in a commit shared with whoever else is doing so."""
-        results = await self._recorder.each(amendments) if amendments else []
-        amended = []
-        for result in results:
-            if isinstance(result, Exception):
-                raise (OutcomeUnknown() if isinstance(result, StoreFailure) else result)
-            amended.append(result[1])
-        return amended
 
     def _turns(self, claims: Sequence[Claim], when_down: WhenDown) -> dict[str, list[Claim]]:
         turns = defaultdict(list)

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Row, Write, write
+from syncledger.db.writes import Row, Write, write
 from syncledger.domain import limits
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotFound, Problem

@@ -16,11 +16,11 @@ from syncledger.domain.outcomes import NotSent
 from syncledger.domain.problems import InvalidRequest, OutcomeUnknown, RetryLimitReached
 from syncledger.domain.values import now
 from syncledger.ledger import search
-from syncledger.ledger.decisions import Amendment
 from syncledger.ledger.search import Owed
 from syncledger.workflow.batcher import HEAVY_LANES, in_batches
 from syncledger.workflow.delivery import Claim, Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
+from syncledger.workflow.records import Amendment
 from syncledger.workflow.restores import Resource, awaiting_repair
 
 # After this many scouts fail in a row, the fault is taken to be their group's and not their own.
@@ -162,13 +162,15 @@ class _Run:
     async def _send(self, batch: Sequence[Owed]) -> None:
         if self.stopped_because or not batch:
             return
-        reopen = partial(progress.reopen, now=now())
+        records = self._courier.records
         try:
-            exhausted = (owed for owed in batch if owed.exhausted)
-            await self._courier.amend(
-                [Amendment(owed.key, reopen, self._by, self._reopen_reason) for owed in exhausted]
-            )
-            claims = await self._courier.deliver([owed.key for owed in batch], self._by, WhenDown.GIVE_BACK)
+            found = await records.find(owed.key for owed in batch)
+            wanted = [found[owed.key] for owed in batch]
+            if self._reopen_reason:
+                reopen = partial(progress.reopen, now=now())
+                steps = await records.amend([Amendment(each, reopen, self._by, self._reopen_reason) for each in wanted])
+                wanted = [after for _, after in steps]
+            claims = await self._courier.deliver(wanted, self._by, WhenDown.GIVE_BACK)
         except (StoreFailure, OutcomeUnknown):
             self.stopped_because = "ledger_unavailable"
             for owed in batch:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from syncledger.authorities.foundation.memories import Memories
@@ -21,13 +20,13 @@ from syncledger.domain.problems import AuthorityUnavailable, NotFound
 from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import now
-from syncledger.ledger import archivals, changes, decisions
-from syncledger.ledger.decisions import Amendment
+from syncledger.ledger import archivals
 from syncledger.workflow.audit import Audit, Auditor, Finding, lost_archival
 from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Courier, delivery_of
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.link import Link, is_outage
+from syncledger.workflow.records import Amendment
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +73,9 @@ class Repairs:
         name = link.authority.name
         found = await self._records(actor.project, findings)
         outcomes = await link.settle([Ticket(each.project, each.replay_id, record.fence) for each, record in found])
-        await self._courier.amend(
+        await self._courier.records.amend(
             [
-                Amendment(decision.key, partial(progress.read_back, answers={name: outcome}, now=now()), actor.subject)
+                Amendment(decision, partial(progress.read_back, answers={name: outcome}, now=now()), actor.subject)
                 for (decision, _), outcome in zip(found, outcomes, strict=True)
             ]
         )
@@ -111,7 +110,7 @@ class Repairs:
     async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> list[Outcome]:
         name = link.authority.name
         found = await self._records(actor.project, findings)
-        bodies = await self._bodies(found)
+        bodies = await self._courier.records.changes_of(found)
         # An earlier repair's refusal left a fence, which this replay has to be numbered above.
         held = await link.authority.inspect(actor.project, [decision.replay_id for decision, _ in found])
         fences = {holding.replay_id: holding.fence for holding in held}
@@ -120,10 +119,10 @@ class Repairs:
             for (decision, record), body in zip(found, bodies, strict=True)
         ]
         outcomes = await link.apply(deliveries, deadline_in(link.timeout))
-        await self._courier.amend(
+        await self._courier.records.amend(
             [
                 Amendment(
-                    each.key,
+                    each,
                     partial(progress.replayed, position=record.position, receipt=outcome.receipt, now=now()),
                     actor.subject,
                 )
@@ -156,16 +155,9 @@ class Repairs:
 
     async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:
         keys = [(project, str(finding.decision_id)) for finding in findings]
-        async with self._ledger.read() as tx:
-            found = await decisions.find(tx, keys)
+        found = await self._courier.records.find(keys)
         name = findings[0].authority
         return [(found[key], record) for key in keys for record in found[key].records if record.authority == name]
-
-    async def _bodies(self, found: Sequence[tuple[Decision, SyncRecord]]) -> list[Raw]:
-        keys = [(decision.project, str(record.change_fingerprint)) for decision, record in found]
-        async with self._ledger.read() as tx:
-            bodies = await changes.bodies(tx, keys)
-        return [bodies[key] for key in keys]
 
 
 def _size(finding: Finding) -> int:

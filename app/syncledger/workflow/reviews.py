@@ -19,7 +19,7 @@ from syncledger.workflow.freezing import Freezing, freeze_batch
 
 # More than this could not be delivered within their deadlines, and would only spend attempts.
 MOST_UNDER_WAY = 4 * limits.BATCH_ITEMS
-PART = HEAVY // 2
+PART = HEAVY
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,8 @@ class Reviews:
             if not ready:
                 return
             try:
-                started = await self._courier.deliver(ready, by, WhenDown.COUNT_UNSENT, never_tried, deadline)
+                wanted = list((await self._courier.records.find(ready)).values())  # for who blocks them now
+                started = await self._courier.deliver(wanted, by, WhenDown.COUNT_UNSENT, never_tried, deadline)
             except (OutcomeUnknown, StoreFailure):
                 for key in ready:
                     del latest[key]

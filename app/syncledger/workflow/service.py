@@ -28,6 +28,7 @@ from syncledger.workflow.memories import MemoryFiles
 from syncledger.workflow.preview import Previews
 from syncledger.workflow.projects import Projects
 from syncledger.workflow.proposals import Proposals
+from syncledger.workflow.records import Records
 from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
@@ -47,7 +48,7 @@ class Service:
         links = {
             authority.name: Link(authority, timeout, (settings.max_requests + 1) // 2) for authority in authorities
         }
-        courier = Courier(ledger, links, timeout, settings.claim_seconds)
+        courier = Courier(Records(ledger), links, timeout, settings.claim_seconds)
         memories = Memories(foundation)
 
         self.settings = settings

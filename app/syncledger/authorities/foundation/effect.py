@@ -19,7 +19,8 @@ from syncledger.authorities.foundation.rules import (
 from syncledger.authorities.foundation.tables import memories, registrations, transitions
 from syncledger.authorities.receipts import Approved, Effects
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Insert, Query, Row, Update, Writes, as_array, keys_of, lookup
+from syncledger.db.rows import Query, as_array, keys_of, lookup
+from syncledger.db.writes import Insert, Row, Update, Writes
 from syncledger.domain.outcomes import Refusal
 
 HEAD_COLUMNS = [memories.c[name] for name in MemoryHead.__struct_fields__]

@@ -16,7 +16,8 @@ from syncledger.db.database import Database
 from syncledger.db.failures import isolating
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Delete, Insert, Query, Writes, as_array, keys_of, lookup, matching, write
+from syncledger.db.rows import Query, as_array, keys_of, lookup, matching
+from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, MemoryConflict, NotFound
 from syncledger.domain.values import fingerprint

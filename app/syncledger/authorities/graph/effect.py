@@ -16,7 +16,8 @@ from syncledger.authorities.graph.tables import elements, graphs, terms, timelin
 from syncledger.authorities.graph.terms import terms_of
 from syncledger.authorities.receipts import Approved, Effects
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Delete, Insert, Row, Write, given, keys_of
+from syncledger.db.rows import given, keys_of
+from syncledger.db.writes import Delete, Insert, Row, Write
 from syncledger.domain.frozen import Frozen
 from syncledger.domain.outcomes import Refusal
 from syncledger.domain.problems import GraphBaselineChanged
@@ -30,7 +31,7 @@ _LOCK_HEADS = (
     .on_conflict_do_update(index_elements=list(graphs.primary_key), set_={"revision": graphs.c.revision}, where=false())
 )
 _SAVE_HEADS = Insert(graphs, existing="replace")
-_SAVE_ELEMENTS, _DELETE_ELEMENTS = Insert(elements, existing="replace"), Delete(elements)
+_ADD_ELEMENTS, _SAVE_ELEMENTS, _DELETE_ELEMENTS = Insert(elements), Insert(elements, "replace"), Delete(elements)
 _ADD_TERMS, _DELETE_TERMS = Insert(terms, existing="keep"), Delete(terms)
 _ADD_REVISIONS, _ADD_VERSIONS = Insert(timeline), Insert(versions)
 
@@ -93,7 +94,8 @@ class _Journal:
             if value is None:
                 rows[_DELETE_ELEMENTS].append(row)
             else:
-                rows[_SAVE_ELEMENTS].append(row | {"decision_id": decision_id, "size": len(value), "value": value})
+                saving = _SAVE_ELEMENTS if self._first[key] else _ADD_ELEMENTS
+                rows[saving].append(row | {"decision_id": decision_id, "size": len(value), "value": value})
             old, new = terms_of(graph, self._first[key]), terms_of(graph, element)
             rows[_ADD_TERMS] += [{"project": project, "term": term, "id": id} for term in new - old]
             rows[_DELETE_TERMS] += [{"project": project, "term": term, "id": id} for term in old - new]
