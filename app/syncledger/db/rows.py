@@ -1,10 +1,12 @@
 """Rows in and out as JSON: one parameter for a whole batch, and one decoder call for each row read."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
+    ClauseElement,
     Column,
     ColumnElement,
     FromClause,
@@ -17,10 +19,12 @@ from sqlalchemy import (
     func,
     literal,
     literal_column,
+    make_url,
     select,
     true,
 )
 from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.selectable import CTE
 
 from syncledger.db.database import Transaction
@@ -29,6 +33,7 @@ T = TypeVar("T")
 Lock = Literal["update", "share"]
 
 ONE: ColumnElement[int] = literal_column("1")
+_DIALECT = make_url("postgresql+psycopg://").get_dialect()(paramstyle="pyformat")  # type: ignore[call-arg]
 _encode = msgspec.json.Encoder().encode
 
 
@@ -90,16 +95,33 @@ def as_array(statement: Select[*tuple[Any, ...]]) -> ColumnElement[Any]:
     return select(array).select_from(rows).scalar_subquery()
 
 
+class Compiled:
+    """A statement that is compiled once. SQLAlchemy's own cache would hash the whole tree on every call."""
+
+    def __init__(self, statement: ClauseElement) -> None:
+        self._statement = statement
+
+    @cached_property
+    def _compiled(self) -> tuple[str, dict[str, Any]]:
+        compiled = self._statement.compile(dialect=_DIALECT)
+        assert isinstance(compiled, SQLCompiler)
+        return str(compiled), {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
+
+    async def run(self, tx: Transaction, parameters: dict[str, Any]) -> Sequence[Any]:
+        sql, constants = self._compiled
+        return (await tx.exec_driver_sql(sql, constants | parameters)).all()
+
+
 class Query(Generic[T]):
     """A statement whose rows are read into `row_type`."""
 
     def __init__(self, statement: Select[Any] | CTE, row_type: type[T]) -> None:
         rows = statement if isinstance(statement, CTE) else statement.subquery()
-        self._statement = select(cast(func.row_to_json(rows.table_valued()), Text)).select_from(rows)
+        self._statement = Compiled(select(cast(func.row_to_json(rows.table_valued()), Text)).select_from(rows))
         self._decode = msgspec.json.Decoder(row_type).decode
 
     async def all(self, tx: Transaction, **parameters: Any) -> list[T]:
-        return [self._decode(row) for (row,) in (await tx.execute(self._statement, parameters)).all()]
+        return [self._decode(row) for (row,) in await self._statement.run(tx, parameters)]
 
     async def first(self, tx: Transaction, **parameters: Any) -> T | None:
         return next(iter(await self.all(tx, **parameters)), None)

@@ -12,7 +12,6 @@ from sqlalchemy import (
     JSON,
     Column,
     ColumnElement,
-    Executable,
     FromClause,
     Table,
     Text,
@@ -32,7 +31,7 @@ from sqlalchemy.sql import dml
 from sqlalchemy.sql.selectable import CTE
 
 from syncledger.db.database import Transaction
-from syncledger.db.rows import ONE, given, packed, same_key
+from syncledger.db.rows import ONE, Compiled, given, packed, same_key
 
 Row = dict[str, Any] | msgspec.Struct
 
@@ -128,14 +127,15 @@ async def write(tx: Transaction, writes: Writes) -> set[tuple[str, ...]]:
     wanted = tuple(sorted((each for each, rows in writes.items() if rows), key=_by_parameter))
     if not wanted:
         return set()
-    swapped = await tx.execute(_combined(wanted), {each.parameter: each.pack(writes[each]) for each in wanted})
-    return set(map(tuple, swapped.all()))
+    swapped = await _combined(wanted).run(tx, {each.parameter: each.pack(writes[each]) for each in wanted})
+    return set(map(tuple, swapped))
 
 
 @cache
-def _combined(writes: tuple[Write, ...]) -> Executable:
+def _combined(writes: tuple[Write, ...]) -> Compiled:
     swapped = [cast(column, Text) for each in writes if isinstance(each, Swap) for column in each.cte.c]
-    return (select(*swapped) if swapped else select(ONE).where(false())).add_cte(*(each.cte for each in writes))
+    result = select(*swapped) if swapped else select(ONE).where(false())
+    return Compiled(result.add_cte(*(each.cte for each in writes)))
 
 
 def _update(table: Table, rows: FromClause, names: Iterable[str]) -> dml.Update:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Select, case, func, select, true
+from sqlalchemy import ColumnElement, Select, case, func, or_, select, true
 
 from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, as_array, constant, given, keys_of
@@ -48,7 +48,7 @@ def blocker() -> ColumnElement[Any]:
         .lateral()
     )
     earliest = select(first.c.decision_id).select_from(named.join(first, true())).order_by(first.c.sequence).limit(ONE)
-    owed = sync_records.c.state.in_([constant(state) for state in OWED])
+    owed = or_(*(sync_records.c.state == constant(state) for state in OWED))
     return case((owed, earliest.correlate(sync_records).scalar_subquery()))
 
 
