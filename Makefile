@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 IMAGE := syncledger:local
 
-.PHONY: run test demo install check openapi pins up down image test-compose chaos
+.PHONY: run test demo install check openapi pins up down image test-compose chaos bench
 
 run: $(INSTALLED)
 	$(BIN)/syncledger serve $(ARGS)
@@ -37,6 +37,10 @@ pins:
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.faults.chaos $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)
 
 up: .env
 	docker compose up --build --detach --wait

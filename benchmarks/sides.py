@@ -6,6 +6,8 @@ import secrets
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from copy import copy
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -84,6 +86,17 @@ class Syncledger(Side):
         self.project = Project(stack, http, self.url, check_contract=False, **settings)
         self.process = psutil.Process(service.handle.process.pid)
 
+    def at(self, replica, store_urls):
+        """The same project in a copy of its databases."""
+        twin = copy(self)
+        twin.url, twin.project, twin.stack = (
+            replica.handle.url,
+            copy(self.project),
+            SimpleNamespace(store_urls=store_urls),
+        )
+        twin.project.url = twin.url
+        return twin
+
     def request(self, method, path, body=None, by="viewer"):
         path = path if path.startswith("/v1") else f"/v1/projects/{self.project.id}{path}"
         return request(method, path, self.project.keys[by], body)
@@ -92,7 +105,8 @@ class Syncledger(Side):
         return self.request("POST", "/proposals", {"evidence_ids": [self.project.evidence_id], **proposal}, "proposer")
 
     def file(self, work):
-        return send(self.url, [self.filing(each) for each in work], 32).answers(201)
+        filed = send(self.url, [self.filing(each) for each in work], 32).answers(201)
+        return [{"id": each["id"], "fingerprint": each["fingerprint"]} for each in filed]
 
     def approval(self, proposal):
         return self.request("POST", f"/proposals/{proposal['id']}/decision", review_of(proposal), "reviewer")
@@ -107,11 +121,11 @@ class Syncledger(Side):
             for n in range(0, len(items), 500)
         ]
 
-    def approve_in_batches(self, work, expected=201):
+    def approve_in_batches(self, work, expected=201, clients=1):
         requests = self.batches(work)
         with self.writing(len(work), None if expected == 201 else 0):
             self.wait_for_quiet()
-            run = send(self.url, requests)
+            run = send(self.url, requests, clients)
         assert {item["http_status"] for answer in run.answers(200) for item in answer["items"]} == {expected}
         return run
 

@@ -265,9 +265,6 @@ def upgrade() -> None:
             name="state_is_known",
         ),
         sa.CheckConstraint("attempts BETWEEN 0 AND max_attempts", name="attempts_are_bounded"),
-        sa.ForeignKeyConstraint(
-            ["project", "decision_id"], ["ledger.decisions.project", "ledger.decisions.id"], name="record_has_decision"
-        ),
         sa.PrimaryKeyConstraint("project", "decision_id", "position"),
         schema="ledger",
     )

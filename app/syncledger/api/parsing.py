@@ -25,7 +25,11 @@ def pointer_to(path: Path) -> str:
 
 def parse(body: bytes) -> dict[str, Any] | None:
     # Counted before any is built: 16 MiB of tiny values would take seconds and hundreds of megabytes.
-    if _separators(body) > limits.JSON_VALUES and _separators(_STRING.sub(b"", body)) > limits.JSON_VALUES:
+    if (
+        len(body) > limits.JSON_VALUES
+        and _separators(body) > limits.JSON_VALUES
+        and _separators(_STRING.sub(b"", body)) > limits.JSON_VALUES
+    ):
         raise InvalidRequest.at("", f"A body may hold {limits.JSON_VALUES:,} values at most.")
     try:
         value = json.loads(body, object_pairs_hook=_object)

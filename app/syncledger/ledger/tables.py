@@ -7,7 +7,6 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
-    ForeignKeyConstraint,
     Identity,
     Index,
     Integer,
@@ -183,7 +182,6 @@ sync_records = Table(
     Column("applied_at", Time),
     Column("chore", Text),
     Column("due_at", Time),
-    ForeignKeyConstraint(["project", "decision_id"], [decisions.c.project, decisions.c.id], name="record_has_decision"),
     CheckConstraint(
         "state IN ('pending', 'degraded', 'stale', 'conflict', 'applied', 'cancelled', 'skipped')",
         name="state_is_known",

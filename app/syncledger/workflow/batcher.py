@@ -49,8 +49,13 @@ class _Waiting(Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    def __init__(self, run: Callable[[Sequence[Item], float], Awaitable[list[Result]]]) -> None:
+    def __init__(
+        self,
+        run: Callable[[Sequence[Item], float], Awaitable[list[Result]]],
+        most: Callable[[], int] = lambda: limits.BATCH_ITEMS,
+    ) -> None:
         self._run = run
+        self._most = most
         self._queue: deque[_Waiting[Item, Result]] = deque()
         self._draining: asyncio.Task[None] | None = None
         self._heavy_lanes = asyncio.Semaphore(HEAVY_LANES)
@@ -92,14 +97,24 @@ class Batcher(Generic[Item, Result]):
     async def _drain(self) -> None:
         try:
             while self._queue:
-                await self._run_together(self._next_batch())
+                await self._let_others_join()
+                if self._queue:
+                    await self._run_together(self._next_batch())
         finally:
             self._draining = None
+
+    async def _let_others_join(self) -> None:
+        """Gives way, without sleeping, to requests that have already arrived. Each would otherwise start a batch."""
+        queued = -1
+        while queued < len(self._queue) < self._most():
+            queued = len(self._queue)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)  # one turn reads a request, and the next starts its task
 
     def _next_batch(self) -> list[_Waiting[Item, Result]]:
         batch = [self._queue.popleft()]
         weight, earliest = batch[0].weight, batch[0].deadline
-        while self._queue and weight + self._queue[0].weight <= limits.BATCH_ITEMS:
+        while self._queue and weight + self._queue[0].weight <= self._most():
             if abs(self._queue[0].deadline - earliest) > DEADLINE_SPREAD:
                 break
             batch.append(self._queue.popleft())
@@ -130,11 +145,12 @@ class SharedTransaction(Generic[Item, Result]):
         database: Database,
         work: Callable[[Transaction, Sequence[Item]], Awaitable[Sequence[Result | Exception]]],
         writes: bool = True,
+        most: Callable[[], int] = lambda: limits.BATCH_ITEMS,
     ) -> None:
         self._timeout = database.timeout
         self._open = database.begin if writes else database.read
         self._work = work
-        self._batcher = Batcher(self._run)
+        self._batcher = Batcher(self._run, most)
 
     async def each(self, items: Sequence[Item], weight: int | None = None) -> list[Result | Exception]:
         return await self._batcher.submit(items, deadline_in(self._timeout), weight)

@@ -31,7 +31,7 @@ class Reviewed:
 class Reviews:
     def __init__(self, ledger: Database, courier: Courier) -> None:
         self._courier = courier
-        self._freezer = SharedTransaction(ledger, partial(freeze_batch, courier=courier))
+        self._freezer = SharedTransaction(ledger, partial(freeze_batch, courier=courier), most=self._share)
         self._under_way = 0
 
     async def review(self, reviews: Sequence[Review]) -> list[Reviewed | Problem]:
@@ -43,6 +43,10 @@ class Reviews:
             return await self._review(reviews)
         finally:
             self._under_way -= len(reviews)
+
+    def _share(self) -> int:
+        """If all who are under way moved as one batch, we and the databases would only take turns."""
+        return min((self._under_way + 1) // 2, limits.BATCH_ITEMS)
 
     async def _review(self, reviews: Sequence[Review]) -> list[Reviewed | Problem]:
         """In parts, so that all the stores work at once. Their queues keep the parts in order."""

@@ -7,12 +7,12 @@ from fastapi import Body
 from syncledger.api.bodies import ReviewBody, ReviewsBody
 from syncledger.api.dependencies import Reviewer, Viewer
 from syncledger.api.description import refusing
-from syncledger.api.fields import Uuid
+from syncledger.api.fields import Slug, Uuid
 from syncledger.api.replies import Reply, problem_view
 from syncledger.api.routing import Call, router
 from syncledger.api.views.decisions import DecisionView, ReviewResultsView, ReviewResultView, decision_view
 from syncledger.domain import problems
-from syncledger.domain.access import Actor
+from syncledger.domain.access import Actor, Role
 from syncledger.domain.problems import Problem
 from syncledger.domain.review import Review
 from syncledger.workflow.reviews import Reviewed
@@ -36,8 +36,10 @@ NOT_APPLIED: dict[int | str, dict[str, Any]] = {
         problems.EvidenceWithdrawn,
     ),
 )
-async def decide_proposal(call: Call, actor: Reviewer, proposal_id: Uuid, body: ReviewBody) -> Reply[DecisionView]:
+async def decide_proposal(call: Call, project: Slug, proposal_id: Uuid, body: ReviewBody) -> Reply[DecisionView]:
     """Freezes the decision and makes its first attempt. Sending the same review again is safe."""
+    # Not a dependency, which would add a third to what FastAPI spends on this, the busiest route.
+    actor = await call.service.projects.actor(call.caller, project, Role.REVIEWER)
     (result,) = await call.service.reviews.review([_review(actor, proposal_id, body)])
     if isinstance(result, Problem):
         raise result

@@ -1,7 +1,7 @@
 """Nodes, edges, and the operations on them. Property values stay the bytes that they were filed as."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Raw, Struct
 
@@ -10,6 +10,7 @@ from syncledger.domain.values import fingerprint_of
 Kind = Literal["node", "edge"]
 Ref = tuple[Kind, str]
 Op = Literal["upsert_node", "merge_node", "delete_node", "upsert_edge", "merge_edge", "delete_edge"]
+_KINDS: dict[Op, Kind] = {op: "node" if op.endswith("node") else "edge" for op in get_args(Op)}
 
 
 class Element(Struct, frozen=True, omit_defaults=True):
@@ -40,25 +41,25 @@ class Operation(Struct, frozen=True, omit_defaults=True):
 
     @property
     def ref(self) -> Ref:
-        return "node" if self.op.endswith("node") else "edge", self.id
+        return _KINDS[self.op], self.id
 
     @property
     def merges(self) -> bool:
-        return self.op.startswith("merge")
+        return self.op in ("merge_node", "merge_edge")
 
     @property
     def shape(self) -> tuple[str | None, str | None, str | None]:
         return self.source, self.target, self.type
 
     def applied_to(self, element: Element | None) -> Element | None:
-        if self.op.startswith("delete"):
+        if self.op in ("delete_node", "delete_edge"):
             return None
         properties, labels = self.properties or {}, self.labels or ()
         if self.merges and element:
             properties, labels = element.properties | properties, (*(element.labels or ()), *labels)
             for name in self.unset or ():
                 properties.pop(name, None)
-        if self.op.endswith("node"):
+        if self.type is None:
             return Element(properties, labels=tuple(dict.fromkeys(labels)))
         return Element(properties, source=self.source, target=self.target, type=self.type)
 

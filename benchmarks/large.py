@@ -1,0 +1,67 @@
+"""Large proposals, and what they do to small ones."""
+
+import random
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from benchmarks.load import send
+from benchmarks.sides import Syncledger, workload
+from benchmarks.tables import ms, print_table
+from tests.support.project import edge, memory, new_http, node
+from tests.support.stack import Stack
+
+
+def elements(count):
+    ids = [secrets.token_hex(8) for _ in range(count * 6 // 10)]
+    edges = [edge(secrets.token_hex(8), *random.sample(ids, 2), weight=0.5) for _ in range(count - len(ids))]
+    return {"graph": [node(id, "Thing", name=f"Thing {id}") for id in ids] + edges}
+
+
+def memories(count):
+    return {"foundation": [memory("create", secrets.token_hex(8), content=f"Fact {n}") for n in range(count)]}
+
+
+def embeddings():
+    return {
+        "graph": [node(secrets.token_hex(8), embedding=[random.gauss(0, 1) for _ in range(1536)]) for _ in range(100)]
+    }
+
+
+def steps(us, filing):
+    """Seconds to file, preview and approve."""
+    filed = send(us.url, [filing])
+    (proposal,) = filed.answers(201)
+    previewed = send(us.url, [us.request("GET", f"/proposals/{proposal['id']}/preview")])
+    approved = send(us.url, [us.approval(proposal)])
+    assert not previewed.answers(200)[0]["stale"] and approved.answers(201)[0]["status"] == "applied"
+    return filed.seconds, previewed.seconds, approved.seconds
+
+
+if __name__ == "__main__":
+    kinds = {
+        "1,000 graph operations": lambda: elements(1000),
+        "10,000 graph operations": lambda: elements(10_000),
+        "1,000 memories": lambda: memories(1000),
+        "10,000 memories": lambda: memories(10_000),
+        "3 MB of embeddings": embeddings,
+    }
+    with Stack() as stack, new_http() as http:
+        us = Syncledger(stack, http)
+        us.approve(workload(300, 64), 32)
+        rows = []
+        for name, make in kinds.items():
+            times = [steps(us, us.filing({"changes": make()})) for _ in range(5)]
+            rows.append([name, *(ms(median(each)) for each in zip(*times, strict=True))])
+        print_table(["Proposal", "File", "Preview", "Approve"], rows)
+
+        small, large = us.approvals(workload(600, 64)), [us.filing({"changes": elements(10_000)}) for _ in range(4)]
+        with ThreadPoolExecutor(1) as thread:
+            beside = thread.submit(lambda: [steps(us, filing) for filing in large])
+            run = send(us.url, small, 2)
+            beside.result()
+        run.answers(201)
+        print(
+            f"Small approvals beside 10,000-operation proposals: p50 {ms(run.percentile(0.5))}, slowest {ms(max(run.latencies))}"
+        )
+        print(f"The worker's memory at the end: {us.process.memory_info().rss / 1e6:.0f} MB")
