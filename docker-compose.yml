@@ -64,6 +64,14 @@ services:
       interval: 2s
       retries: 30
 
+  executor:
+    <<: *service
+    command: ["executor"]
+    restart: unless-stopped
+    stop_grace_period: 30s
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+
 volumes:
   ledger:
   foundation:

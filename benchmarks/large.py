@@ -61,7 +61,5 @@ if __name__ == "__main__":
             run = send(us.url, small, 2)
             beside.result()
         run.answers(201)
-        print(
-            f"Small approvals beside 10,000-operation proposals: p50 {ms(run.percentile(0.5))}, slowest {ms(max(run.latencies))}"
-        )
+        print(f"Small approvals beside large ones: p50 {ms(run.percentile(0.5))}, slowest {ms(max(run.latencies))}")
         print(f"The worker's memory at the end: {us.process.memory_info().rss / 1e6:.0f} MB")

@@ -71,9 +71,8 @@ def drain_backlog(stack, us):
         resident.append(us.process.memory_info().rss / 1e6)
     rate = BASE / (time.perf_counter() - start)
     assert count_in(stack.store_urls["foundation"], "foundation.memories") == BASE
-    print(
-        f"A backlog of {BASE:,} drained at {rate:,.0f}/s. MB after each 10,000: {', '.join(f'{each:.0f}' for each in resident)}\n"
-    )
+    sizes = ", ".join(f"{each:.0f}" for each in resident)
+    print(f"A backlog of {BASE:,} drained at {rate:,.0f}/s. MB after each 10,000: {sizes}\n")
 
 
 def clone(url, table):

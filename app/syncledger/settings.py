@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     authority_timeout: Seconds = 5
     ledger_timeout: Seconds = 5
     claim_seconds: float = Field(default=30, le=86_400)
+    run_executor: bool = False
     max_requests: int = Field(default=512, ge=1)
 
     @model_validator(mode="after")

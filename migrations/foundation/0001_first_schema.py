@@ -9,6 +9,15 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "leases",
+        sa.Column("project", sa.Text(collation="C"), nullable=False),
+        sa.Column("replay_id", sa.Uuid(as_uuid=False), nullable=False),
+        sa.Column("holders", sa.JSON(), nullable=False),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("project", "replay_id"),
+        schema="foundation",
+    )
+    op.create_table(
         "archivals",
         sa.Column("project", sa.Text(collation="C"), autoincrement=False, nullable=False),
         sa.Column("id", sa.Uuid(as_uuid=False), autoincrement=False, nullable=False),
@@ -35,6 +44,7 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("evidence_ids", sa.ARRAY(sa.Text()), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("leased_by", sa.Uuid(as_uuid=False), nullable=True),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("content", sa.JSON(), nullable=False),
         sa.CheckConstraint("state IN ('candidate', 'active', 'archived', 'rejected')", name="state_is_known"),

@@ -197,6 +197,7 @@ def upgrade() -> None:
         sa.Column("exhausted", sa.Boolean(), nullable=False),
         sa.Column("needs_attention", sa.Boolean(), nullable=False),
         sa.Column("cancellation", sa.JSON(), nullable=True),
+        sa.Column("outbox", sa.JSON(), nullable=True),
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project", "decision_id"),
         schema="ledger",
@@ -241,6 +242,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Uuid(as_uuid=False), nullable=False),
         sa.Column("sequence", sa.BigInteger(), nullable=False),
         sa.Column("authority", sa.Text(collation="C"), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
         sa.Column("change_fingerprint", sa.Text(), nullable=True),
         sa.Column("ordering_keys", sa.ARRAY(sa.Text(collation="C")), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -279,7 +281,7 @@ def upgrade() -> None:
     op.create_index(
         "records_to_settle",
         "sync_records",
-        ["authority", "due_at"],
+        ["due_at"],
         unique=False,
         schema="ledger",
         postgresql_where=sa.text("chore = 'settle'"),
@@ -287,10 +289,13 @@ def upgrade() -> None:
     op.create_index(
         "records_to_start",
         "sync_records",
-        ["authority", "due_at"],
+        ["due_at"],
         unique=False,
         schema="ledger",
         postgresql_where=sa.text("chore = 'start'"),
+    )
+    op.create_index(
+        "records_to_execute", "sync_records", ["due_at"], schema="ledger", postgresql_where=sa.text("chore = 'execute'")
     )
     op.execute(sa.schema.CreateSequence(sa.Sequence("decision_sequence", schema="ledger")))
     _freeze()

@@ -1,4 +1,4 @@
-"""Two replicas under load while they and their databases are killed and frozen at random.
+"""Two replicas and two executors under load, while they and their databases are killed and frozen at random.
 
 Then the faults stop, everything must settle, and every answer ever given is checked against the stores.
 """
@@ -30,6 +30,7 @@ class Report:
     faults: Counter = field(default_factory=Counter)
     answers: Counter = field(default_factory=Counter)
     statuses: Counter = field(default_factory=Counter)
+    modes: Counter = field(default_factory=Counter)
     reviewed: list = field(default_factory=list)
     checked: int = 0
     violations: list = field(default_factory=list)
@@ -38,7 +39,12 @@ class Report:
         lines = [
             f"{self.statuses.total()} decisions, {self.faults.total()} faults, {self.checked} reported facts checked"
         ]
-        for title, counts in (("faults", self.faults), ("answers", self.answers), ("final statuses", self.statuses)):
+        for title, counts in (
+            ("faults", self.faults),
+            ("answers", self.answers),
+            ("modes", self.modes),
+            ("final statuses", self.statuses),
+        ):
             lines.append(f"{title}: " + ", ".join(f"{name} {count}" for name, count in sorted(counts.items())))
         return "\n".join([*lines, f"{len(self.violations)} violations", *self.violations[:20]])
 
@@ -95,7 +101,7 @@ class Client:
         """Sends the same request, to either replica, until it has an answer."""
 
         def answered():
-            url = self.random.choice(self.project.stack.services).handle.url
+            url = self.random.choice(self.project.stack.services[:2]).handle.url
             try:
                 answer = self.project.request("POST", path, body, by=by, url=url, **options).json()
             except httpx.TransportError:
@@ -121,6 +127,8 @@ def hurt(stack, chance, report):
         "foundation": stack.foundation,
         "replica 1": stack.services[0],
         "replica 2": stack.services[1],
+        "executor 1": stack.services[2],
+        "executor 2": stack.services[3],
     }
     for name in chance.sample(sorted(targets), chance.choice([1, 1, 2])):
         how = chance.choice(["kill", "pause"])
@@ -144,13 +152,15 @@ def settle(project):
 def run(seconds, decisions=0, faults=0, seed=1):
     report, chance, stopping = Report(), random.Random(seed), Event()
     with Stack(HASTY) as stack, new_http() as http, ThreadPoolExecutor(CLIENTS) as threads:
-        stack.add_replica()
+        stack.add_replica(), stack.add_executor(), stack.add_executor()
         project = Project(stack, http, check_contract=False)
         project.apply(*(memory("create", f"shared{n}", content=n) for n in range(SHARED_MEMORIES)))
         clients = [threads.submit(Client(project, report, seed * 100 + n).work, stopping) for n in range(CLIENTS)]
         try:
             end = time.monotonic() + seconds
             while time.monotonic() < end or len(report.reviewed) < decisions or report.faults.total() < faults:
+                with suppress(httpx.TransportError):
+                    project.put("", {"policy": {"mode": chance.choice(["direct", "direct", "executor"])}}, expect=None)
                 hurt(stack, chance, report)
                 if any(client.done() for client in clients):
                     break
@@ -163,6 +173,7 @@ def run(seconds, decisions=0, faults=0, seed=1):
 
         final = project.everything("/decisions", limit=1000)
         report.statuses.update(decision["status"] for decision in final)
+        report.modes.update(decision["frozen"]["mode"] for decision in final)
         report.checked = len(set(project.told))
         report.violations = project.violations()
         decided = {decision["frozen"]["proposal_id"] for decision in final}

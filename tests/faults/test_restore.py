@@ -175,6 +175,34 @@ def test_a_restored_ledger_takes_the_receipts_that_exist(unchecked):
     assert record(project.retry(fenced), "foundation")["receipt"]["attempt"] == 4
 
 
+def test_a_restored_foundation_gets_its_releases_back(new_project):
+    project = new_project(policy={"mode": "executor"})
+    queued = project.approve(project.propose(node("a"), memory("activate", project.candidate("m"))), expect=202)
+    arm(project, "graph", "fail_before")
+    project.retry(queued, expect=202)
+    back_up(project, "foundation")
+    project.retry(queued)
+    project.archive("m")
+
+    restore(project, "foundation")
+    assert (audit(project, repair=True)["findings"], states(project)) == ([], {"m": "archived"})
+
+
+def test_a_lease_whose_decision_was_lost_is_released(unchecked):
+    project = unchecked
+    project.put("", {"policy": {"mode": "executor"}})
+    proposal = project.propose(node("a"), memory("activate", project.candidate("m")))
+    back_up(project, "ledger")
+    queued = project.approve(proposal, expect=202)
+    arm(project, "graph", "fail_before")
+    project.retry(queued, expect=202)
+
+    restore(project, "ledger")
+    project.archive("m", expect="memory_leased")
+    assert kinds(audit(project, repair=True)["repaired"]) == {("lease_without_decision", "foundation"): 1}
+    assert project.archive("m")["state"] == "archived"
+
+
 def test_a_restored_graph_is_replayed_in_the_order_of_its_revisions(project):
     creating, changing = (
         project.propose(merge("a", x=1), node("b"), edge("ab", "a", "b")),

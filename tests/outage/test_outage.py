@@ -145,3 +145,14 @@ def test_without_the_ledger_nothing_is_recorded_and_the_service_is_not_ready(pro
 
     project.heal()
     assert project.approve(proposal)["status"] == "applied"
+
+
+def test_in_executor_mode_the_graph_waits_for_foundation(new_project):
+    project = new_project(policy={"mode": "executor"})
+    proposal = project.proposal()
+    take_down(project)
+    queued = project.approve(proposal, expect=202)
+    with project.stack.executing():
+        assert project.get("/graphs/default")["revision"] == 0
+        project.heal()
+        assert [each["attempts"] for each in project.until(queued, status="applied")["sync_records"]] == [1, 1]

@@ -3,7 +3,7 @@
 import os
 import secrets
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
 import httpx
@@ -78,6 +78,9 @@ class ComposeStack(ExitStack):
     def heal(self):
         for container in (self.ledger, self.foundation, self.service):
             container.restore()
+
+    def executing(self):
+        return nullcontext()  # the stack has an executor of its own
 
     def logs(self):
         return self._compose("logs", "api")

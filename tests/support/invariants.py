@@ -51,13 +51,17 @@ class Stores:
     """Read in an order that stays sound while the service works: a cause is always read after its effect."""
 
     def __init__(self, urls, project):
-        (self.earlier_records,) = _read(urls["ledger"], project, records="* FROM ledger.sync_records")
-        foundation_receipts, self.memories, self.transitions = _read(
+        (earlier,) = _read(urls["ledger"], project, records="* FROM ledger.sync_records")
+        self.earlier_records = [each for each in earlier if each.step == "change"]
+        self.lease_records = [each for each in earlier if each.step != "change"]
+        foundation_receipts, self.memories, self.transitions, self.leases, self.holds = _read(
             urls["foundation"],
             project,
             receipts="* FROM foundation.receipts",
             memories="id, state FROM foundation.memories",
             transitions="* FROM foundation.transitions",
+            leases="* FROM foundation.leases",
+            holds="leased_by FROM foundation.memories",
         )
         graph_receipts, self.elements, self.timeline = _read(
             urls["graph"],
@@ -76,11 +80,16 @@ class Stores:
             proposals="id, decision_id FROM ledger.proposals",
         )
         self.decisions = {each.id: each for each in decisions}
-        self.records = {(each.decision_id, each.authority): each for each in records}
+        self.records = {(each.decision_id, each.authority): each for each in records if each.step == "change"}
+        self.steps = records
         self.changes = dict(changes)
         held = {"graph": graph_receipts, "foundation": foundation_receipts}
         self.receipts = {
             (name, row.replay_id): row.receipt for name, rows in held.items() for row in rows if row.receipt
+        }
+        # A lease's receipts have replay ids of their own, and name the decision's.
+        self.lease_receipts = {
+            key: self.receipts.pop(key) for key, each in list(self.receipts.items()) if "lease" in each["result"]
         }
         self.fences = {(name, row.replay_id): row.fence for name, rows in held.items() for row in rows}
         self.effects = Counter(("graph", row.replay_id) for row in self.timeline)
@@ -95,7 +104,16 @@ class Stores:
 
 
 def violations(stores, told=()):
-    checks = _once, _frozen, _in_order, _bounded, _nothing_lost, _no_effect_without_decision, _graph_is_its_decisions
+    checks = (
+        _once,
+        _frozen,
+        _in_order,
+        _bounded,
+        _nothing_lost,
+        _no_effect_without_decision,
+        _graph_is_its_decisions,
+        _leased,
+    )
     return [*_true(stores, told), *(found for check in checks for found in check(stores))]
 
 
@@ -179,11 +197,33 @@ def _in_order(stores):
 
 def _bounded(stores):
     reopened = Counter(
-        (each.data["decision_id"], each.data["authority"]) for each in stores.events if each.type == "decision.reopened"
+        (each.data["decision_id"], each.data["authority"], each.data["step"])
+        for each in stores.events
+        if each.type == "decision.reopened"
     )
-    for key, record in stores.records.items():
+    for record in stores.steps:
+        key = record.decision_id, record.authority, record.step
         if not record.attempts == len(record.history) <= record.max_attempts == 5 * (1 + reopened[key]):
             yield f"bounded: {key} has had {len(record.history)} of {record.max_attempts} attempts"
+
+
+def _leased(stores):
+    leases = {lease.replay_id: lease for lease in stores.leases}
+    held = {each.leased_by for each in stores.holds}
+    granted = {receipt["result"]["lease"] for receipt in stores.lease_receipts.values()}
+    for record in stores.lease_records:
+        replay_id = stores.decisions[record.decision_id].replay_id
+        if record.state == "applied" and ("foundation", record.receipt["replay_id"]) not in stores.lease_receipts:
+            yield f"true: no receipt for the {record.step} of {record.decision_id}"
+        if record.step == "lease" and record.state in NEVER_APPLIES and stores.effects["graph", replay_id]:
+            yield f"in order: {record.decision_id} wrote the graph without a lease"
+        holding = replay_id in held or (replay_id in granted and not leases[replay_id].released)
+        if record.step == "release" and record.state in ("applied", "skipped") and holding:
+            yield f"leased: the lease of {record.decision_id} is stranded"
+    for lease in stores.leases:
+        epochs = [holder["epoch"] for holder in lease.holders]
+        if epochs != sorted(set(epochs)):
+            yield f"leased: the epochs of {lease.replay_id} do not rise"
 
 
 def _nothing_lost(stores):

@@ -137,9 +137,11 @@ class Project:
     def decision(self, decision):
         return self.get(f"/decisions/{decision['id']}", by="admin")
 
-    def attempts(self, decision, authority):
+    def attempts(self, decision, authority, step="change"):
         return [
-            each for each in self.everything(f"/decisions/{decision['id']}/attempts") if each["authority"] == authority
+            each
+            for each in self.everything(f"/decisions/{decision['id']}/attempts")
+            if (each["authority"], each["step"]) == (authority, step)
         ]
 
     def retry(self, decision, expect=200, **options):

@@ -3,9 +3,11 @@
 import secrets
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -77,6 +79,15 @@ class Database(Process):
         self.restore()
 
 
+class _Executor(Server):
+    def start(self):
+        with self.log.open("ab") as log:
+            command = [sys.executable, "-m", "syncledger", "executor"]
+            self.process = subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, stderr=log)
+        with self.process.stdout as announcements:
+            assert announcements.readline() == b"Executing\n"
+
+
 class Stack(ExitStack):
     def __init__(self, settings=None, proxied=False, serve=True):
         super().__init__()
@@ -112,6 +123,22 @@ class Stack(ExitStack):
         self.callback(self.remove_replica, replica)
         replica.restore()
         return replica
+
+    def add_executor(self):
+        variables = {f"SYNCLEDGER_{name}": value for name, value in self.settings.items()}
+        executor = Process(_Executor(variables, self.folder / "service.log"))
+        self.services.append(executor)
+        self.callback(self.remove_replica, executor)
+        executor.restore()
+        return executor
+
+    @contextmanager
+    def executing(self):
+        executor = self.add_executor()
+        try:
+            yield
+        finally:
+            self.remove_replica(executor)
 
     def remove_replica(self, replica):
         if replica in self.services:

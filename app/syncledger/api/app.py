@@ -1,6 +1,5 @@
 """The FastAPI application."""
 
-import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -53,8 +52,6 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.service = service = Service(Settings())
     app.state.load = Load()
     async with service.running():
-        gc.set_threshold(20_000)  # a batch makes thousands of short-lived objects, none of them in cycles
-        gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers
         yield
 
 

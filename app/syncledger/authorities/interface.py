@@ -6,7 +6,9 @@ from typing import Protocol
 from msgspec import Raw, Struct
 
 from syncledger.db.paging import Page
+from syncledger.domain.decisions import Holder
 from syncledger.domain.outcomes import NotSent, Outcome, Receipt
+from syncledger.domain.records import Step
 
 
 class Ticket(Struct, frozen=True):
@@ -21,6 +23,8 @@ class Delivery(Ticket, frozen=True):
     decision: Raw
     decision_fingerprint: str
     change: Raw
+    step: Step = "change"
+    holder: Holder | None = None  # in executor mode
 
 
 class Holding(Struct, frozen=True):

@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import JSON, Column, Integer, MetaData, Table, literal_column, select
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import JSON, Column, Integer, MetaData, Table, select
 
 from syncledger.authorities.interface import Delivery, Holding, Ticket
 from syncledger.db.database import Database, Transaction
 from syncledger.db.failures import Cause, StoreFailure, isolating
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Query, given, keys_of, lookup, matching
+from syncledger.db.rows import Query, keys_of, lookup, matching
 from syncledger.db.schema import Id, Name, key, required
-from syncledger.db.writes import Insert, Writes, write
+from syncledger.db.writes import Insert, Writes, locked_or_added, write
 from syncledger.domain import limits
-from syncledger.domain.frozen import Frozen, read_frozen
+from syncledger.domain.decisions import Holder
+from syncledger.domain.frozen import Frozen, read_frozen, replay_id_for
 from syncledger.domain.outcomes import (
     REPLAY_ID_TAKEN,
     Confirmed,
@@ -32,6 +32,7 @@ from syncledger.domain.outcomes import (
     Refused,
     Unknown,
 )
+from syncledger.domain.records import Step
 from syncledger.domain.values import fingerprint, new_id, now
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,8 @@ class Approved:
 
     decision: Frozen
     change: Raw
+    step: Step
+    holder: Holder | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +74,7 @@ class ReceiptTable:
             required("fence", Integer),
             Column("receipt", JSON),
         )
-        unseen = select(given("keys", *table.primary_key), literal_column("0"))
-        locked = (
-            insert(table)
-            .from_select(["project", "replay_id", "fence"], unseen)
-            .on_conflict_do_update(index_elements=list(table.primary_key), set_={"fence": table.c.fence})
-        )
-        self.lock = Query(locked.returning(table).cte(), Holding)
+        self.lock = Query(locked_or_added(table, fence="0"), Holding)
         self.save = Insert(table, existing="replace")
         self.find = Query(lookup(table, "keys"), Holding)
         self.listing = Listing(lambda _: select(table).where(matching(table, "project")), "replay_id", Holding)
@@ -178,7 +175,7 @@ class ReceiptedStore:
             return _TAMPERED
         if delivery.attempt <= holding.fence:
             return Fenced(holding.fence)
-        return Approved(decision, delivery.change)
+        return Approved(decision, delivery.change, delivery.step, delivery.holder)
 
     def _verified(self, delivery: Delivery) -> Frozen | None:
         try:
@@ -188,7 +185,7 @@ class ReceiptedStore:
         intact = (
             fingerprint(delivery.decision) == delivery.decision_fingerprint
             and fingerprint(delivery.change) == decision.change_fingerprints.get(self.name)
-            and (decision.project, decision.replay_id) == _key(delivery)
+            and (decision.project, replay_id_for(delivery.step, decision.replay_id)) == _key(delivery)
         )
         return decision if intact else None
 

@@ -22,6 +22,14 @@ def serve(
 
 
 @commands.command()
+def executor() -> None:
+    """Deliver the decisions of projects in executor mode. Run as many as you like."""
+    from syncledger.cli.serving import execute
+
+    execute()
+
+
+@commands.command()
 def migrate() -> None:
     """Bring the ledger's, the Graph's and Foundation's schemas up to date."""
     from syncledger.cli.serving import migrate

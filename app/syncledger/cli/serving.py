@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import logging.config
 import multiprocessing
 import os
 import shlex
@@ -23,12 +24,13 @@ from sqlalchemy.exc import DBAPIError
 from syncledger.api.app import create_app
 from syncledger.cli.errors import CommandFailed
 from syncledger.db.database import Database
+from syncledger.db.event_loop import EventLoop
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.migrations import UnfitDatabase, upgrade
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
 from syncledger.settings import PREFIX, Settings
-from syncledger.workflow.service import SCHEMAS
+from syncledger.workflow.service import SCHEMAS, Service
 
 _LOGGING = {
     "version": 1,
@@ -53,6 +55,7 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
         else:
             folder = (data_dir or default_folder()).resolve()
             os.environ.update(environment_of(stack.enter_context(embedded(folder))))
+            os.environ.setdefault(PREFIX + "RUN_EXECUTOR", "true")
             upgrade_all(_settings().store_urls)
             typer.echo(f"Data: {folder}")
             if not settings.admin_key:
@@ -83,6 +86,27 @@ def worker() -> FastAPI:
     if parent := multiprocessing.parent_process():
         threading.Thread(target=follow, args=[parent], daemon=True).start()
     return create_app()
+
+
+def execute() -> None:
+    settings = _settings().model_copy(update={"run_executor": True})
+    if not settings.store_urls:
+        raise CommandFailed(
+            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. On embedded databases, `serve` executes."
+        )
+
+    async def until_stopped() -> None:
+        await _require_schema(settings)
+        stopped = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        async with Service(settings).running():
+            typer.echo("Executing")
+            await stopped.wait()
+
+    logging.config.dictConfig(_LOGGING)
+    with asyncio.Runner(loop_factory=EventLoop) as runner:
+        runner.run(until_stopped())
 
 
 def migrate() -> None:

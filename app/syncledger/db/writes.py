@@ -155,3 +155,16 @@ def _place_of(table: Table, keys: FromClause) -> ColumnElement[Any]:
     # A plain join would leave the planner free to read the whole table.
     same = table.alias()
     return select(column("ctid")).select_from(same).where(same_key(same, keys)).correlate(keys).scalar_subquery()
+
+
+def locked_or_added(table: Table, **defaults: str) -> CTE:
+    """Locks the row of each of the parameter `keys`, adding it if there is none. `defaults` are SQL literals."""
+    rows = select(given("keys", *table.primary_key), *map(literal_column, defaults.values()))
+    any_column = next(iter(defaults))
+    return (
+        insert(table)
+        .from_select([*table.primary_key.columns.keys(), *defaults], rows)
+        .on_conflict_do_update(index_elements=list(table.primary_key), set_={any_column: table.c[any_column]})
+        .returning(table)
+        .cte()
+    )

@@ -21,7 +21,7 @@ def claim(record: SyncRecord, by: str, now: datetime, until: datetime) -> SyncRe
     """Counts an attempt before it is made, so that a crash spends it."""
     record = _without_claim(record)
     attempt = Attempt(max(record.last_number, record.fence) + 1, by, now)
-    return replace(record, claimed_until=until, history=(*record.history, attempt))
+    return replace(record, claimed_until=until, history=(*record.history, attempt)[-record.max_attempts :])
 
 
 def conclude(record: SyncRecord, claimed: SyncRecord, outcome: Outcome | None, now: datetime) -> SyncRecord:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from syncledger.domain.access import Actor, Role
-from syncledger.domain.frozen import Verdict
+from syncledger.domain.frozen import Verdict, replay_id_for
 from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.records import SyncRecord
 
@@ -33,6 +33,21 @@ class Cancellation(Struct, frozen=True):
     settled_at: datetime | None = None
 
 
+class Holder(Struct, frozen=True):
+    """Who claimed an outbox entry."""
+
+    epoch: int
+    executor: str  # one incarnation of one process
+
+
+class Outbox(Struct, frozen=True):
+    """An executor's entry. What it has to do is the decision's records that are still owed."""
+
+    id: str
+    holders: tuple[Holder, ...] = ()
+    acked_at: datetime | None = None
+
+
 class Decision(Struct, frozen=True, kw_only=True):
     project: str
     id: str
@@ -48,6 +63,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     decided_at: datetime
     records: tuple[SyncRecord, ...]
     cancellation: Cancellation | None = None
+    outbox: Outbox | None = None  # in executor mode
     version: int = 0  # changes with every save
 
     @property
@@ -76,31 +92,49 @@ class Decision(Struct, frozen=True, kw_only=True):
             return self.state
         if self.verdict == "reject":
             return f"rejected_with_{current.authority}_{current.state}"
-        if any(record.state == "applied" for record in self.records[: current.position]):
+        if any(record.state == "applied" and record.position < current.position for record in self.changing):
             return f"applied_with_{current.authority}_{current.state}"
         return current.state
 
     @property
     def effect(self) -> DecisionEffect:
-        effects = {record.effect for record in self.records if record.change_fingerprint}
+        effects = {record.effect for record in self.changing if record.change_fingerprint}
         if "unknown" in effects:
             return "unknown"
         return "partial" if len(effects) > 1 else next(iter(effects), "not_committed")
 
     @property
+    def due(self) -> SyncRecord | None:
+        """The first record that is owed. Only a release can be, once `current` has ended."""
+        for record in self.records:
+            if record.owed:
+                return record
+        return None
+
+    @property
     def final(self) -> bool:
-        current = self.current
-        return current is None or not current.owed
+        return self.due is None
 
     @property
     def waiting_on(self) -> str | None:
-        current = self.current
-        return current.authority if current and current.owed else None
+        due = self.due
+        return due.authority if due else None
 
     @property
     def exhausted(self) -> bool:
-        current = self.current
-        return current is not None and current.exhausted
+        due = self.due
+        return due is not None and due.exhausted
+
+    @property
+    def changing(self) -> list[SyncRecord]:
+        """One record for each authority, without those of the lease."""
+        return [record for record in self.records if record.step == "change"]
+
+    @property
+    def attemptable(self) -> bool:
+        """A cancel stops everything but the release."""
+        due = self.due
+        return due is not None and (self.cancellation is None or due.step == "release")
 
     @property
     def needs_attention(self) -> bool:
@@ -119,16 +153,19 @@ class Decision(Struct, frozen=True, kw_only=True):
             return "too_late"
         return "cancelled" if self.state == "cancelled" else "acknowledged"
 
+    def replay_id_of(self, record: SyncRecord) -> str:
+        return replay_id_for(record.step, self.replay_id)
+
     def why(self, now: datetime) -> str | None:
         current = self.current
         return current.why(now) if current else None
 
     def next_actions(self, actor: Actor) -> list[Action]:
-        current, going_on = self.current, not self.final and self.cancellation is None
+        current, due = self.current, self.due
         possible: dict[Action, bool] = {
-            "retry": going_on and current is not None and not current.spent,
-            "reconcile": self.effect == "unknown",
-            "reopen": going_on and self.exhausted,
+            "retry": self.attemptable and due is not None and not due.spent,
+            "reconcile": any(record.effect == "unknown" for record in self.records),
+            "reopen": self.attemptable and self.exhausted,
             "cancel": current is not None and self.cancellation is None,
             "compensate": self.compensable,
             "refresh": current is not None and current.reason == GraphBaselineChanged.code,

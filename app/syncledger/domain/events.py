@@ -55,7 +55,7 @@ def events_between(before: Decision | None, after: Decision, by: str, reason: st
     updated = False
     for old, new in zip(before.records, after.records, strict=True):
         if new.max_attempts > old.max_attempts:
-            yield about("decision.reopened", authority=new.authority, reason=reason)
+            yield about("decision.reopened", authority=new.authority, step=new.step, reason=reason)
         elif old.state == "applied" and new.receipt != old.receipt:
             yield about("decision.replayed", authority=new.authority)
         # A claim alone is no news; its outcome will be.

@@ -7,6 +7,7 @@ from msgspec import Raw, Struct
 
 from syncledger.domain.projects import BaselinePolicy, Mode
 from syncledger.domain.proposals import Baseline
+from syncledger.domain.records import Step
 from syncledger.domain.values import derived_id
 
 Verdict = Literal["approve", "reject"]
@@ -45,3 +46,8 @@ def read_frozen(canonical: Raw) -> Frozen:
 
 def replay_id_of(project: str, proposal_id: str) -> str:
     return derived_id("replay", project, proposal_id)
+
+
+def replay_id_for(step: Step, replay_id: str) -> str:
+    """Taking and releasing a lease are ordinary deliveries, each with its own receipt and fence."""
+    return replay_id if step == "change" else derived_id(step, replay_id)

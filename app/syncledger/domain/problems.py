@@ -67,6 +67,11 @@ class MemoryConflict(Problem):
     detail = "A memory never changes, and this id has other content, scope or evidence. Use a new id."
 
 
+class MemoryLeased(Problem):
+    status, code = 409, "memory_leased"
+    detail = "An executor holds a lease on this memory. Try again when its decision is final, or cancel that decision."
+
+
 class RetryLimitReached(Problem):
     status, code = 409, "retry_limit_reached"
     detail = "All attempts are spent. Check the authority, then reopen or cancel this decision."

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from syncledger.domain import attempts, limits
-from syncledger.domain.decisions import Cancellation, Decision
+from syncledger.domain.decisions import Cancellation, Decision, Holder
 from syncledger.domain.outcomes import Outcome, Receipt
 from syncledger.domain.records import ENDED_UNAPPLIED, Chore, SyncRecord
 
@@ -15,16 +15,18 @@ SETTLE_DELAY = timedelta(seconds=1)
 LONGEST_BACKOFF_SECONDS = 300
 
 
-def claim(decision: Decision, by: str, now: datetime, until: datetime) -> Decision:
+def claim(decision: Decision, by: str, executor: str, now: datetime, until: datetime) -> Decision:
     """Claims an attempt at each owed record, up to the first that must wait."""
-    if decision.cancellation:
-        return decision
     claimed = []
-    for record in decision.records:
+    for record in decision.records if decision.attemptable else ():
         if record.owed:
             if not record.claimable(now):
                 break
             claimed.append(attempts.claim(record, by, now, until))
+    outbox = decision.outbox
+    if claimed and outbox and not (outbox.holders and outbox.holders[-1].executor == executor):
+        holders = (*outbox.holders, Holder(len(outbox.holders) + 1, executor))
+        decision = replace(decision, outbox=replace(outbox, holders=holders))
     return _with(decision, claimed, now)
 
 
@@ -34,12 +36,10 @@ def conclude(decision: Decision, ended: Iterable[tuple[SyncRecord, Outcome | Non
     return _with(decision, concluded, now)
 
 
-def read_back(decision: Decision, answers: Mapping[str, Outcome], now: datetime) -> Decision:
-    read = [
-        attempts.read_back(record, decision.fingerprint, answers[record.authority], now)
-        for record in decision.records
-        if record.authority in answers
-    ]
+def read_back(decision: Decision, answers: Mapping[int, Outcome], now: datetime) -> Decision:
+    """`answers` are by the position of the record that was asked about."""
+    records = decision.records
+    read = [attempts.read_back(records[place], decision.fingerprint, answer, now) for place, answer in answers.items()]
     return _with(decision, read, now)
 
 
@@ -50,7 +50,7 @@ def cancel(decision: Decision, by: str, reason: str, now: datetime) -> Decision:
 
 
 def reopen(decision: Decision, now: datetime) -> Decision:
-    current = decision.current
+    current = decision.due
     if current is None or not current.exhausted:
         return decision
     return _with(decision, [replace(current, max_attempts=current.max_attempts + limits.ATTEMPTS)], now)
@@ -63,13 +63,16 @@ def replayed(decision: Decision, position: int, receipt: Receipt, now: datetime)
 
 def follow_through(decision: Decision, now: datetime) -> Decision:
     """Draws the consequences of the records' states: cancelling, skipping, and the background loop's next chore."""
-    records = []
+    records: list[SyncRecord] = []
     ended = waiting = False
     for record in decision.records:
         if record.state == "skipped" and record.change_fingerprint and not ended:
             # Only after a restore of the ledger: the record before this one turned out to be applied after all.
             record = replace(record, state="pending", reason=None, in_doubt=True)
-        if record.owed and ended:
+        if record.step == "release":
+            if record.owed and ended and not _requested(records[0]):
+                record = attempts.skip(record)
+        elif record.owed and ended:
             record = attempts.skip(record)
         elif record.owed and not waiting and decision.cancellation and record.effect == "not_committed":
             record = attempts.cancel(record)
@@ -83,7 +86,14 @@ def follow_through(decision: Decision, now: datetime) -> Decision:
     cancellation = decision.cancellation
     if cancellation and not cancellation.settled_at and not waiting:
         cancellation = replace(cancellation, settled_at=now)
-    return replace(decision, records=tuple(records), cancellation=cancellation)
+    outbox = decision.outbox
+    if outbox and waiting == bool(outbox.acked_at):
+        outbox = replace(outbox, acked_at=None if waiting else now)
+    return replace(decision, records=tuple(records), cancellation=cancellation, outbox=outbox)
+
+
+def _requested(lease: SyncRecord) -> bool:
+    return any(attempt.outcome != "not_sent" for attempt in lease.history)
 
 
 def _with(decision: Decision, changed: Sequence[SyncRecord], now: datetime) -> Decision:
@@ -102,8 +112,11 @@ def _chore(
         if record.claimed_until and not decision.cancellation:
             return "settle", record.claimed_until
         return "settle", now + SETTLE_DELAY
-    if record.state != "pending" or waiting or record.spent or decision.cancellation:
+    if not record.owed or waiting or record.spent:
+        return None, None
+    if record.step != "release" and (record.state == "degraded" or decision.cancellation):
         return None, None
     if record.attempts == 0:
-        return "start", now
-    return "retry", now + timedelta(seconds=min(2 ** (record.attempts - 1), LONGEST_BACKOFF_SECONDS))
+        return "execute" if decision.outbox else "start", now
+    backoff = timedelta(seconds=min(2 ** (record.attempts - 1), LONGEST_BACKOFF_SECONDS))
+    return "execute" if decision.outbox else "retry", now + backoff

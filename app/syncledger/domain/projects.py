@@ -8,7 +8,7 @@ from msgspec import Struct
 GRAPH = "graph"
 FOUNDATION = "foundation"
 
-Mode = Literal["direct"]
+Mode = Literal["direct", "executor"]
 RecoveryPolicy = Literal["manual", "automatic"]
 BaselinePolicy = Literal["elements", "graph"]
 

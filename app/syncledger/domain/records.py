@@ -12,7 +12,8 @@ State = Literal["pending", "degraded", "stale", "conflict", "applied", "cancelle
 Effect = Literal["committed", "not_committed", "unknown"]
 InvocationState = Literal["in_flight", "not_sent", "answered", "unanswered", "interrupted"]
 AttemptOutcome = Literal["applied", "stale", "degraded", "conflict", "fenced", "not_sent", "unknown"]
-Chore = Literal["settle", "start", "retry"]
+Chore = Literal["settle", "start", "retry", "execute"]
+Step = Literal["lease", "change", "release"]
 
 OWED: tuple[State, ...] = ("pending", "degraded")
 ENDED_UNAPPLIED: tuple[State, ...] = ("stale", "conflict", "cancelled")
@@ -38,6 +39,7 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
     position: int
     authority: str
     change_fingerprint: str | None
+    step: Step = "change"
     ordering_keys: tuple[str, ...] = ()
     state: State = "pending"
     reason: str | None = None
@@ -73,7 +75,8 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def spent(self) -> bool:
-        return self.attempts >= self.max_attempts
+        """A release costs no attempt, or a lease could be stranded."""
+        return self.attempts >= self.max_attempts and self.step != "release"
 
     @property
     def exhausted(self) -> bool:
@@ -91,4 +94,6 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
             return "attempt_in_flight" if self.in_flight(now) else "attempt_interrupted"
         if self.blocked_by:
             return "blocked_by_earlier_decision"
-        return self.reason or ("queued" if self.owed else None)
+        if self.owed and not self.reason:
+            return "releasing_lease" if self.step == "release" else "queued"
+        return self.reason

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from syncledger.domain.access import Actor
-from syncledger.domain.decisions import Decision
+from syncledger.domain.decisions import Decision, Outbox
 from syncledger.domain.frozen import Frozen, Verdict, read_frozen, replay_id_of
 from syncledger.domain.problems import (
     DecisionConflict,
@@ -20,9 +20,9 @@ from syncledger.domain.problems import (
     SelfReviewForbidden,
 )
 from syncledger.domain.progress import follow_through
-from syncledger.domain.projects import Project
+from syncledger.domain.projects import FOUNDATION, Project
 from syncledger.domain.proposals import Change, Proposal
-from syncledger.domain.records import SyncRecord
+from syncledger.domain.records import Step, SyncRecord
 from syncledger.domain.values import fingerprint, frozen_json, new_id
 
 
@@ -95,8 +95,13 @@ def freeze(
     )
     # An authority that left the project after filing still gets its approved change, last.
     authorities = dict.fromkeys((*project.authorities, *changes))
+    steps: list[tuple[str, Step]] = [(name, "change") for name in authorities]
+    executed = project.policy.mode == "executor"
+    if executed and FOUNDATION in changes and len(changes) > 1:  # alone, Foundation's change needs no lease
+        steps = [(FOUNDATION, "lease"), *steps, (FOUNDATION, "release")]
     records = [
-        _record(position, name, changes.get(name), blockers.get(name)) for position, name in enumerate(authorities)
+        _record(position, name, step, changes.get(name), blockers.get(name))
+        for position, (name, step) in enumerate(steps)
     ]
     if review.verdict == "approve" and case.evidence_withdrawn:
         first = next(record for record in records if record.owed)
@@ -118,6 +123,7 @@ def freeze(
         fingerprint=fingerprint(canonical),
         decided_at=now,
         records=tuple(records),
+        outbox=Outbox(new_id()) if executed else None,
     )
     return follow_through(decision, now)
 
@@ -132,11 +138,12 @@ def failed_precondition(decision: Decision) -> Problem | None:
     return None
 
 
-def _record(position: int, authority: str, change: Change | None, blocked_by: str | None) -> SyncRecord:
+def _record(position: int, authority: str, step: Step, change: Change | None, blocked_by: str | None) -> SyncRecord:
     return SyncRecord(
         id=new_id(),
         position=position,
         authority=authority,
+        step=step,
         change_fingerprint=change.fingerprint if change else None,
         ordering_keys=change.ordering_keys if change else (),
         state="pending" if change else "skipped",

@@ -1,13 +1,14 @@
 """The background loop's work list."""
 
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Select, bindparam, exists, func, or_, select, true
+from sqlalchemy import ARRAY, Select, Text, any_, bindparam, exists, func, or_, select, true
 
 from syncledger.db.database import Database
-from syncledger.db.rows import Query, constant, matching
+from syncledger.db.rows import Compiled, Query, constant
 from syncledger.db.schema import Time
 from syncledger.db.writes import Update, write
 from syncledger.domain import limits
@@ -24,6 +25,7 @@ class Due(Struct):
     project: str
     decision_id: str
     position: int
+    authority: str
     ordering_keys: tuple[str, ...]
     size: int
     decided_at: datetime
@@ -32,6 +34,10 @@ class Due(Struct):
     @property
     def key(self) -> DecisionKey:
         return self.project, self.decision_id
+
+    @property
+    def resources(self) -> list[tuple[str, str]]:
+        return [(self.project, key) for key in self.ordering_keys]
 
 
 def _due(chore: Chore) -> Select[Any]:
@@ -42,12 +48,16 @@ def _due(chore: Chore) -> Select[Any]:
     statement = (
         select(
             *sync_records.primary_key,
+            sync_records.c.authority,
             sync_records.c.due_at,
             sync_records.c.ordering_keys,
             of_decision("size"),
             of_decision("decided_at"),
         )
-        .where(matching(sync_records, "authority"), sync_records.c.chore == constant(chore))
+        .where(
+            sync_records.c.authority == any_(bindparam("authorities", type_=ARRAY(Text))),
+            sync_records.c.chore == constant(chore),
+        )
         .where(sync_records.c.due_at <= bindparam("now", type_=Time))
         .order_by(sync_records.c.due_at)
         .limit(limits.BATCH_ITEMS)
@@ -66,19 +76,26 @@ def _taken(chore: Chore, lock: bool) -> Select[Any]:
     return select(retries).select_from(projects.join(retries, true())).where(automatic).limit(limits.BATCH_ITEMS)
 
 
-CHORES: tuple[Chore, ...] = ("settle", "start", "retry")
-_ANY = select(or_(*(exists(_taken(chore, lock=False)) for chore in CHORES)))
-_TAKE = {chore: Query(_taken(chore, lock=True), Due) for chore in CHORES}
 _POSTPONE = Update(sync_records, "due_at")
 
 
-async def take(ledger: Database, authority: str, now: datetime) -> dict[Chore, list[Due]]:
+@cache
+def _queries(chores: tuple[Chore, ...]) -> tuple[Compiled, dict[Chore, Query[Due]]]:
+    any_due = select(or_(*(exists(_taken(chore, lock=False)) for chore in chores)))
+    return Compiled(any_due), {chore: Query(_taken(chore, lock=True), Due) for chore in chores}
+
+
+async def take(
+    ledger: Database, chores: tuple[Chore, ...], authorities: list[str], now: datetime
+) -> dict[Chore, list[Due]]:
     """Postpones what it returns: other replicas leave it alone, and it comes up again if this one fails at it."""
+    any_due, queries = _queries(chores)
     async with ledger.read() as tx:
-        if not await tx.scalar(_ANY, {"authority": authority, "now": now}):
-            return {}
+        ((anything,),) = await any_due.run(tx, {"authorities": authorities, "now": now})
+    if not anything:
+        return {}
     async with ledger.begin() as tx:
-        taken = {chore: await query.all(tx, authority=authority, now=now) for chore, query in _TAKE.items()}
+        taken = {chore: await query.all(tx, authorities=authorities, now=now) for chore, query in queries.items()}
         everything = [due for each in taken.values() for due in each]
         for due in everything:
             due.due_at = now + min(max((now - due.decided_at) / 2, SHORTEST_PAUSE), LONGEST_PAUSE)

@@ -28,11 +28,12 @@ class _Writes(NamedTuple):
 
 _ADD = Insert(decisions)
 _ADDING = _Writes(Insert(standings), Insert(sync_records), Insert(queue), ADD_EVENTS)
-_SWAP = Swap(standings, "status", "state", "waiting_on", "exhausted", "needs_attention", "cancellation")
+_SWAP = Swap(standings, "status", "state", "waiting_on", "exhausted", "needs_attention", "cancellation", "outbox")
 _CHANGING = _Writes(
     _SWAP, Insert(sync_records, "replace", _SWAP), Insert(queue, gate=_SWAP), Insert(events, gate=_SWAP)
 )
 _DEQUEUE = Delete(queue, gate=_SWAP)
+IS_OWED = or_(*(sync_records.c.state == constant(state) for state in OWED))
 
 
 def blocker() -> ColumnElement[Any]:
@@ -48,14 +49,13 @@ def blocker() -> ColumnElement[Any]:
         .lateral()
     )
     earliest = select(first.c.decision_id).select_from(named.join(first, true())).order_by(first.c.sequence).limit(ONE)
-    owed = or_(*(sync_records.c.state == constant(state) for state in OWED))
-    return case((owed, earliest.correlate(sync_records).scalar_subquery()))
+    return case((IS_OWED, earliest.correlate(sync_records).scalar_subquery()))
 
 
 def _whole() -> Select[Any]:
     keys = given("keys", *decisions.primary_key)
     frozen = select(decisions).where(decisions.c.project == keys.c.project, decisions.c.id == keys.c.id)
-    standing = select(standings.c.cancellation, standings.c.version).where(
+    standing = select(standings.c.cancellation, standings.c.outbox, standings.c.version).where(
         standings.c.project == keys.c.project, standings.c.decision_id == keys.c.id
     )
     records = (
@@ -122,8 +122,13 @@ def _add_differences(
         if record is old:
             continue
         rows[writes.records].append(asdict(record) | owner | {"effect": record.effect, "attempts": record.attempts})
-        if record.ordering_keys and record.owed != (old is not None and old.owed):
-            rows[writes.enqueue if record.owed else _DEQUEUE] += [owner | {"key": key} for key in record.ordering_keys]
+    held, holding = _queued_for(before) if before else set(), _queued_for(after)
+    rows[writes.enqueue] += [owner | {"key": key} for key in holding - held]
+    rows[_DEQUEUE] += [owner | {"key": key} for key in held - holding]
+
+
+def _queued_for(decision: Decision) -> set[str]:
+    return {key for record in decision.records if record.owed for key in record.ordering_keys}
 
 
 def _standing(decision: Decision) -> dict[str, Any]:
@@ -134,5 +139,6 @@ def _standing(decision: Decision) -> dict[str, Any]:
         "exhausted": decision.exhausted,
         "needs_attention": decision.needs_attention,
         "cancellation": decision.cancellation,
+        "outbox": decision.outbox,
         "version": decision.version,
     }

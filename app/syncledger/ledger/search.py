@@ -97,7 +97,8 @@ def _backlog() -> Select[Any]:
     waiting = (
         select(sync_records.c.ordering_keys, decisions.blocker().label("blocked_by"))
         .where(sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id)
-        .where(sync_records.c.authority == standings.c.waiting_on, sync_records.c.state != constant("applied"))
+        .where(decisions.IS_OWED)
+        .order_by(sync_records.c.position)
         .limit(ONE)
         .lateral()
     )
@@ -126,7 +127,7 @@ def _last_applied() -> Select[Any]:
         select(sync_records.c.sequence, sync_records.c.receipt)
         .where(sync_records.c.project == mentions.c.project, matching(sync_records, "authority"))
         .where(sync_records.c.decision_id == decided.correlate(mentions).scalar_subquery())
-        .where(sync_records.c.state == constant("applied"))
+        .where(sync_records.c.state == constant("applied"), sync_records.c.step == constant("change"))
         .limit(ONE)
         .lateral()
     )

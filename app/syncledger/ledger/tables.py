@@ -150,6 +150,7 @@ standings = Table(
     required("exhausted", Boolean),
     required("needs_attention", Boolean),
     Column("cancellation", JSON),
+    Column("outbox", JSON),
     required("version", BigInteger),
     Index("standings_by_state", "project", "state", "decision_id", postgresql_where=text("state <> 'applied'")),
     Index("exhausted_standings", "project", "decision_id", postgresql_where=text("exhausted")),
@@ -166,6 +167,7 @@ sync_records = Table(
     required("id", Id),
     required("sequence", BigInteger),
     required("authority", Name),
+    required("step", Text),
     Column("change_fingerprint", Text),
     required("ordering_keys", ARRAY(Name)),
     required("state", Text),
@@ -190,8 +192,9 @@ sync_records = Table(
     CheckConstraint("(state = 'applied') = (effect = 'committed')", name="only_applied_is_committed"),
     CheckConstraint("effect <> 'unknown' OR state IN ('pending', 'degraded')", name="final_is_known"),
     CheckConstraint("attempts BETWEEN 0 AND max_attempts", name="attempts_are_bounded"),
-    Index("records_to_settle", "authority", "due_at", postgresql_where=text("chore = 'settle'")),
-    Index("records_to_start", "authority", "due_at", postgresql_where=text("chore = 'start'")),
+    Index("records_to_settle", "due_at", postgresql_where=text("chore = 'settle'")),
+    Index("records_to_start", "due_at", postgresql_where=text("chore = 'start'")),
+    Index("records_to_execute", "due_at", postgresql_where=text("chore = 'execute'")),
     Index("records_to_retry", "project", "due_at", postgresql_where=text("chore = 'retry'")),
 )
 

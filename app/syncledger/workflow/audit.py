@@ -26,6 +26,7 @@ Kind = Literal[
     "effect_denied",
     "receipt_mismatch",
     "receipt_without_decision",
+    "lease_without_decision",
     "resource_changed",
 ]
 
@@ -37,6 +38,7 @@ class Finding:
     decision_id: str | None = None
     replay_id: str | None = None
     resource: str | None = None
+    position: int = 0
     # For repair: when the store first did what it has lost, and how many bytes a replay takes.
     order: tuple[datetime, int, int] | None = None
     size: int = 0
@@ -78,14 +80,14 @@ class Auditor:
             return await search.page(tx, project, Paging(limits.PAGE_ITEMS, cursor), search.Filters())
 
     async def _compare(self, authority: Authority, project: str, page: Sequence[Decision]) -> list[Finding]:
-        held = {each.replay_id: each for each in await authority.inspect(project, [each.replay_id for each in page])}
-        suspects = [
-            (decision, record, kind)
+        asked = {
+            decision.replay_id_of(record): (decision, record)
             for decision in page
             for record in decision.records
             if record.authority == authority.name
-            and (kind := _difference(decision, record, held.get(decision.replay_id)))
-        ]
+        }
+        held = {each.replay_id: each for each in await authority.inspect(project, list(asked))}
+        suspects = [(*each, kind) for id, each in asked.items() if (kind := _difference(*each, held.get(id)))]
         if not suspects:
             return []
         # A record that moved while we were asking the store is work under way, not drift.
@@ -96,7 +98,8 @@ class Auditor:
                 kind,
                 authority.name,
                 decision.id,
-                decision.replay_id,
+                decision.replay_id_of(record),
+                position=record.position,
                 order=_order(decision, record),
                 size=decision.size,
                 ordering_keys=record.ordering_keys,
@@ -107,11 +110,17 @@ class Auditor:
 
     async def _survey(self, authority: Authority, project: str, audit: Audit) -> None:
         async for holdings in _pages(lambda cursor: authority.holdings(project, cursor)):
-            ids = [holding.replay_id for holding in holdings if holding.receipt]
+            receipts = [holding.receipt for holding in holdings if holding.receipt]
+            # A lease's receipts name the replay id of their decision.
+            leased = {lease for receipt in receipts if (lease := (receipt.result or {}).get("lease"))}
+            changed = [receipt.replay_id for receipt in receipts if "lease" not in (receipt.result or {})]
             async with self._ledger.read() as tx:
-                known = await search.known_replay_ids(tx, project, ids)
+                known = await search.known_replay_ids(tx, project, [*changed, *leased])
+            orphans: dict[Kind, list[str]] = {"receipt_without_decision": [id for id in changed if id not in known]}
+            if leased - known:
+                orphans["lease_without_decision"] = await self._memories.unreleased(project, leased - known)
             audit.findings += [
-                Finding("receipt_without_decision", authority.name, replay_id=id) for id in ids if id not in known
+                Finding(kind, authority.name, replay_id=id) for kind, ids in orphans.items() for id in ids
             ]
         async for resources in _pages(lambda cursor: authority.drift(project, cursor)):
             audit.findings += [Finding("resource_changed", authority.name, resource=each) for each in resources]

@@ -1,72 +1,109 @@
-"""Finds interrupted, unknown and waiting work without an operator. Every replica runs it for every authority."""
+"""Finds interrupted, unknown and waiting work without an operator."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import SYSTEM
-from syncledger.domain.decisions import Decision, DecisionKey
+from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import OutcomeUnknown
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.records import Chore
 from syncledger.domain.values import now
 from syncledger.ledger import chores
 from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Courier, WhenDown
 from syncledger.workflow.link import Link
-from syncledger.workflow.restores import awaiting_repair
+from syncledger.workflow.restores import Resource, awaiting_repair
 
-IDLE_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
-class BackgroundLoop:
-    def __init__(self, ledger: Database, link: Link, courier: Courier) -> None:
+class Loop(ABC):
+    idle_seconds: float
+
+    def __init__(self, ledger: Database, links: Mapping[str, Link], courier: Courier) -> None:
         self._ledger = ledger
-        self._link = link
+        self._links = links
         self._courier = courier
-        self._authority = link.authority.name
+
+    @abstractmethod
+    async def step(self) -> bool:
+        """Does what is due, and says whether anything was."""
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Ends between chores, so that a shutdown interrupts no attempt."""
         while not stopping.is_set():
             try:
-                if self._link.healthy and await self.step():
+                if await self.step():
                     continue
             except (StoreFailure, OutcomeUnknown):
                 pass  # logged where it happened; what was taken comes up again
             except Exception:
                 log.exception("A background chore failed")
             with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), IDLE_SECONDS)
+                await asyncio.wait_for(stopping.wait(), self.idle_seconds)
+
+    async def _attempt(self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str]) -> None:
+        """Starts nothing unless the `needed` authorities have only just answered."""
+        for batch in in_batches(due, lambda each: each.size):
+            if any(await asyncio.gather(*(self._links[name].probe() for name in needed))):
+                return
+            lost: set[Resource] = set()
+            for name in {each.authority for each in batch}:
+                named = (resource for each in batch if each.authority == name for resource in each.resources)
+                lost |= await awaiting_repair(self._ledger, self._links[name], named)
+            found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
+            in_order = sorted(found.values(), key=lambda decision: decision.sequence)
+            await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
+
+
+class Caretaker(Loop):
+    """Settles what is unknown, and makes the attempts that need no operator. Every replica has one per authority."""
+
+    idle_seconds = 0.25
+
+    def __init__(self, ledger: Database, links: Mapping[str, Link], courier: Courier, authority: str) -> None:
+        super().__init__(ledger, links, courier)
+        self._authority = authority
 
     async def step(self) -> bool:
-        """Does what is due, and says whether anything was."""
-        taken = await chores.take(self._ledger, self._authority, now())
+        if not self._links[self._authority].healthy:
+            return False
+        taken = await chores.take(self._ledger, ("settle", "start", "retry"), [self._authority], now())
         for chore, due in taken.items():
-            for batch in in_batches(due, lambda each: each.size):
-                await (self._settle([each.key for each in batch]) if chore == "settle" else self._attempt(chore, batch))
+            await (self._settle(due) if chore == "settle" else self._attempt(chore, due, SYSTEM, [self._authority]))
         return bool(taken)
 
-    async def _settle(self, keys: Sequence[DecisionKey]) -> None:
-        found = await self._courier.records.find(keys)
-        await self._courier.settle(list(filter(self._abandoned, found.values())), SYSTEM, only=self._authority)
+    async def _settle(self, due: Sequence[chores.Due]) -> None:
+        found = await self._courier.records.find(each.key for each in due)
+        await self._courier.settle(list(filter(_abandoned, found.values())), SYSTEM, only=self._authority)
 
-    def _abandoned(self, decision: Decision) -> bool:
-        """A retry may have come since the chore was taken. Fencing that one would waste its attempt."""
-        return bool(decision.cancellation) or not any(record.in_flight(now()) for record in decision.records)
 
-    async def _attempt(self, chore: Chore, due: Sequence[chores.Due]) -> None:
-        def still_wanted(decision: Decision) -> bool:
-            current = decision.current
-            return current is not None and (current.authority, current.chore) == (self._authority, chore)
+class Executor(Loop):
+    """Works through the outbox. It fails closed: without both the Graph and Foundation, it touches nothing."""
 
-        if await self._link.probe():
-            return
-        named = ((each.project, key) for each in due for key in each.ordering_keys)
-        lost = await awaiting_repair(self._ledger, self._link, named)
-        if keys := [each.key for each in due if lost.isdisjoint((each.project, key) for key in each.ordering_keys)]:
-            found = await self._courier.records.find(keys)
-            await self._courier.deliver(list(found.values()), SYSTEM, WhenDown.GIVE_BACK, still_wanted)
+    idle_seconds = 0.04
+
+    async def step(self) -> bool:
+        healthy = [name for name, link in self._links.items() if link.healthy]
+        if GRAPH not in healthy or FOUNDATION not in healthy:
+            return False
+        taken = await chores.take(self._ledger, ("execute",), healthy, now())
+        for chore, due in taken.items():
+            await self._attempt(chore, due, self._courier.identity, [GRAPH, FOUNDATION])
+        return bool(taken)
+
+
+def _still_due(chore: Chore, decision: Decision) -> bool:
+    return decision.due is not None and decision.due.chore == chore
+
+
+def _abandoned(decision: Decision) -> bool:
+    """A retry may have come since the chore was taken. Fencing that one would waste its attempt."""
+    return bool(decision.cancellation) or not any(record.in_flight(now()) for record in decision.records)

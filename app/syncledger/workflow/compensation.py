@@ -33,7 +33,7 @@ class Compensations:
         filed = await self._proposals.get(decision.project, decision.proposal_id)
         original, operations = filed.proposal, Operations.of(filed.bodies)
         results = {
-            each.authority: each.receipt.result for each in decision.records if each.receipt and each.receipt.persisted
+            each.authority: each.receipt.result for each in decision.changing if each.receipt and each.receipt.persisted
         }
 
         changes, baseline = {}, None

@@ -34,8 +34,8 @@ class Decisions:
 
     async def retry(self, actor: Actor, id: str) -> Decision:
         decision = await self.get(actor.project, id)
-        current = decision.current
-        if current and current.spent and not current.in_flight(now()):
+        due = decision.due
+        if due and due.spent and not due.in_flight(now()):
             # With no attempt left, only a read-back can tell whether the last one landed.
             (decision,) = await self._courier.settle([decision], actor.subject)
         if not decision.final:
@@ -46,7 +46,7 @@ class Decisions:
 
         if decision.current is None:
             return _deduplicated(decision)
-        if decision.final or decision.cancellation:
+        if not decision.attemptable:
             raise NotRetryable(decision_id=id)
         if decision.exhausted:
             raise RetryLimitReached(decision_id=id)
@@ -59,6 +59,9 @@ class Decisions:
     async def cancel(self, actor: Actor, id: str, reason: str) -> Decision:
         _, asked = await self._amend(actor, id, partial(progress.cancel, by=actor.subject, reason=reason, now=now()))
         (decision,) = await self._courier.settle([asked], actor.subject)
+        if decision.attemptable:  # a lease is left to release
+            (claim,) = await self._courier.deliver([decision], actor.subject, WhenDown.GIVE_BACK)
+            return claim.decision
         return decision
 
     async def reopen(self, actor: Actor, id: str, reason: str) -> Decision:

@@ -19,7 +19,7 @@ from syncledger.domain import progress
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
 from syncledger.domain.records import SyncRecord
-from syncledger.domain.values import now
+from syncledger.domain.values import new_id, now
 from syncledger.workflow.link import Link
 from syncledger.workflow.records import Amendment, Records
 
@@ -47,6 +47,10 @@ class Claim:
         on_track = not self.outcomes or isinstance(self.outcomes[-1], Confirmed)
         return self.records[len(self.outcomes)] if on_track and len(self.outcomes) < len(self.records) else None
 
+    def next_delivery(self) -> Delivery:
+        record = self.records[len(self.outcomes)]
+        return delivery_of(self.decision, record, self.changes[record.authority], record.last_number)
+
     def conclude(self, decision: Decision) -> Decision:
         never_sent = [None] * (len(self.records) - len(self.outcomes))
         return progress.conclude(decision, zip(self.records, [*self.outcomes, *never_sent], strict=True), now())
@@ -56,8 +60,12 @@ def never_tried(decision: Decision) -> bool:
     return decision.current is not None and decision.current.chore == "start"
 
 
-def delivery_of(decision: Decision, change: Raw, attempt: int) -> Delivery:
-    return Delivery(decision.project, decision.replay_id, attempt, decision.frozen, decision.fingerprint, change)
+def delivery_of(decision: Decision, record: SyncRecord, change: Raw, attempt: int) -> Delivery:
+    holder = decision.outbox.holders[-1] if decision.records[0].step == "lease" and decision.outbox else None
+    replay_id = decision.replay_id_of(record)
+    return Delivery(
+        decision.project, replay_id, attempt, decision.frozen, decision.fingerprint, change, record.step, holder
+    )
 
 
 class Courier:
@@ -66,9 +74,10 @@ class Courier:
         self._links = links
         self._claim_time = timedelta(seconds=claim_seconds)
         self.timeout = timeout
+        self.identity = f"executor-{new_id()}"  # of this process, for as long as it lives
 
     def claimed(self, decision: Decision, by: str, at: datetime) -> Decision:
-        return progress.claim(decision, by, at, at + self._claim_time)
+        return progress.claim(decision, by, self.identity, at, at + self._claim_time)
 
     async def deliver(
         self,
@@ -104,21 +113,21 @@ class Courier:
 
     async def settle(self, unsure: Sequence[Decision], by: str, only: str | None = None) -> list[Decision]:
         """Asks the authorities about every unknown effect. Spends no attempt and applies nothing."""
-        questions: dict[str, dict[DecisionKey, Ticket]] = defaultdict(dict)
+        questions: dict[str, list[tuple[Decision, SyncRecord]]] = defaultdict(list)
         for decision in unsure:
             for record in decision.records:
                 if record.effect == "unknown" and record.authority in self._links and only in (None, record.authority):
-                    ticket = Ticket(decision.project, decision.replay_id, record.last_number)
-                    questions[record.authority][decision.key] = ticket
+                    questions[record.authority].append((decision, record))
 
-        answers: dict[DecisionKey, dict[str, Outcome]] = defaultdict(dict)
+        answers: dict[DecisionKey, dict[int, Outcome]] = defaultdict(dict)
 
-        async def ask(name: str, tickets: dict[DecisionKey, Ticket]) -> None:
-            for key, outcome in zip(tickets, await self._links[name].settle(list(tickets.values())), strict=True):
+        async def ask(name: str, about: list[tuple[Decision, SyncRecord]]) -> None:
+            tickets = [Ticket(each.project, each.replay_id_of(record), record.last_number) for each, record in about]
+            for (decision, record), outcome in zip(about, await self._links[name].settle(tickets), strict=True):
                 if isinstance(outcome, Confirmed | Fenced):
-                    answers[key][name] = outcome
+                    answers[decision.key][record.position] = outcome
 
-        await _all([ask(name, tickets) for name, tickets in questions.items()])
+        await _all([ask(name, about) for name, about in questions.items()])
         amendments = [
             Amendment(decision, partial(progress.read_back, answers=answers[decision.key], now=now()), by)
             for decision in unsure
@@ -140,11 +149,7 @@ class Courier:
         if outage and (when_down is WhenDown.COUNT_UNSENT or name not in self._links):
             outcomes: Sequence[Outcome] = [outage] * len(claims)
         else:
-            deliveries = [
-                delivery_of(claim.decision, claim.changes[name], claim.records[len(claim.outcomes)].last_number)
-                for claim in claims
-            ]
-            outcomes = await self._links[name].apply(deliveries, deadline)
+            outcomes = await self._links[name].apply([claim.next_delivery() for claim in claims], deadline)
         for claim, outcome in zip(claims, outcomes, strict=True):
             if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:
                 outcome = Unknown("The store answered with a receipt for another decision.")
@@ -156,7 +161,11 @@ class Courier:
 
 
 def _newly_claimed(before: Decision, after: Decision) -> list[SyncRecord]:
-    return [new for old, new in zip(before.records, after.records, strict=True) if new.attempts > old.attempts]
+    return [
+        new
+        for old, new in zip(before.records, after.records, strict=True)
+        if new.claimed_until != old.claimed_until and new.claimed_until
+    ]
 
 
 async def _all(calls: Sequence[Awaitable[None]]) -> None:

@@ -82,7 +82,9 @@ class _Batch:
         parts = self._approved(proposal) if review.verdict == "approve" else self._rejection(proposal)
         at = now()
         decision = freeze(review, case, parts, self._blockers(proposal.project, parts), next(self._sequences), at)
-        decision = self._decided[review.proposal_key] = self._courier.claimed(decision, by, at)
+        if decision.outbox is None:  # else the first attempt is an executor's
+            decision = self._courier.claimed(decision, by, at)
+        self._decided[review.proposal_key] = decision
 
         for key in (key for record in decision.records if record.owed for key in record.ordering_keys):
             self._heads.setdefault(

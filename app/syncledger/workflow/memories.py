@@ -12,7 +12,7 @@ from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 from syncledger.domain.access import Actor
 from syncledger.domain.events import event
-from syncledger.domain.problems import NotFound
+from syncledger.domain.problems import NotFound, Problem
 from syncledger.domain.values import new_id, now
 from syncledger.ledger import archivals, events, evidence
 from syncledger.ledger.archivals import Archival
@@ -55,7 +55,7 @@ class MemoryFiles:
         try:
             with self._link.observing():
                 memory, at = await self._memories.archive(actor.project, id, archival.id)
-        except (StoreFailure, NotFound) as error:
+        except (StoreFailure, Problem) as error:
             with suppress(StoreFailure):  # the caller needs to hear of the first failure
                 async with self._ledger.begin() as tx:
                     if isinstance(error, StoreFailure) and error.commit_sent:

@@ -16,7 +16,7 @@ from syncledger.domain import progress
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
 from syncledger.domain.outcomes import Confirmed, NotSent, Outcome, Refused
-from syncledger.domain.problems import AuthorityUnavailable, NotFound
+from syncledger.domain.problems import AuthorityUnavailable, MemoryLeased, NotFound
 from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import now
@@ -27,6 +27,8 @@ from syncledger.workflow.delivery import Courier, delivery_of
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.records import Amendment
+
+_EVERY_ATTEMPT = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,16 +69,29 @@ class Repairs:
             if name == FOUNDATION and lost:
                 lost = await self._with_later_archivals(actor.project, lost)
             await self._replay_in_order(actor, link, lost)
+        for finding in before.findings:
+            if finding.kind == "lease_without_decision":
+                await self._release(actor.project, str(finding.replay_id))
+
+    async def _release(self, project: str, replay_id: str) -> None:
+        """Only once every store has a receipt or a fence, in case an executor from before the restore still lives."""
+        for name, link in self._links.items():
+            _stop_at_outage(name, await link.settle([Ticket(project, replay_id, _EVERY_ATTEMPT)]))
+        await self._memories.release(project, replay_id)
 
     async def _settle_again(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
         """Puts a lost fence back, or fetches the receipt that the ledger has lost."""
         name = link.authority.name
         found = await self._records(actor.project, findings)
-        outcomes = await link.settle([Ticket(each.project, each.replay_id, record.fence) for each, record in found])
+        outcomes = await link.settle(
+            [Ticket(each.project, each.replay_id_of(record), record.fence) for each, record in found]
+        )
         await self._courier.records.amend(
             [
-                Amendment(decision, partial(progress.read_back, answers={name: outcome}, now=now()), actor.subject)
-                for (decision, _), outcome in zip(found, outcomes, strict=True)
+                Amendment(
+                    decision, partial(progress.read_back, answers={record.position: outcome}, now=now()), actor.subject
+                )
+                for (decision, record), outcome in zip(found, outcomes, strict=True)
             ]
         )
         _stop_at_outage(name, outcomes)
@@ -104,7 +119,7 @@ class Repairs:
 
     async def _archive_again(self, findings: Sequence[Finding]) -> None:
         for archival in filter(None, (finding.archival for finding in findings)):
-            with suppress(NotFound):  # the memory is lost too, so this stays a finding
+            with suppress(NotFound, MemoryLeased):  # this stays a finding
                 await self._memories.archive(archival.project, archival.memory_id, archival.id)
 
     async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> list[Outcome]:
@@ -112,10 +127,12 @@ class Repairs:
         found = await self._records(actor.project, findings)
         bodies = await self._courier.records.changes_of(found)
         # An earlier repair's refusal left a fence, which this replay has to be numbered above.
-        held = await link.authority.inspect(actor.project, [decision.replay_id for decision, _ in found])
+        held = await link.authority.inspect(actor.project, [str(finding.replay_id) for finding in findings])
         fences = {holding.replay_id: holding.fence for holding in held}
         deliveries = [
-            delivery_of(decision, body, max(record.last_number, fences.get(decision.replay_id, 0) + 1))
+            delivery_of(
+                decision, record, body, max(record.last_number, fences.get(decision.replay_id_of(record), 0) + 1)
+            )
             for (decision, record), body in zip(found, bodies, strict=True)
         ]
         outcomes = await link.apply(deliveries, deadline_in(link.timeout))
@@ -156,8 +173,7 @@ class Repairs:
     async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:
         keys = [(project, str(finding.decision_id)) for finding in findings]
         found = await self._courier.records.find(keys)
-        name = findings[0].authority
-        return [(found[key], record) for key in keys for record in found[key].records if record.authority == name]
+        return [(found[key], found[key].records[each.position]) for key, each in zip(keys, findings, strict=True)]
 
 
 def _size(finding: Finding) -> int:

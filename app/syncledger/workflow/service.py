@@ -1,6 +1,7 @@
 """Puts the stores and the workflows together."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -17,7 +18,8 @@ from syncledger.ledger import tables as ledger_tables
 from syncledger.settings import Settings
 from syncledger.workflow.access import Access
 from syncledger.workflow.audit import Auditor
-from syncledger.workflow.background import BackgroundLoop
+from syncledger.workflow.background import Caretaker, Executor, Loop
+from syncledger.workflow.batcher import HEAVY_LANES
 from syncledger.workflow.compensation import Compensations
 from syncledger.workflow.decisions import Decisions
 from syncledger.workflow.delivery import Courier
@@ -54,7 +56,8 @@ class Service:
         self.settings = settings
         self.ledger = ledger
         self.links = links
-        self.loops = [BackgroundLoop(ledger, link, courier) for link in links.values()]
+        self.loops: list[Loop] = [Caretaker(ledger, links, courier, name) for name in links]
+        self.loops += [Executor(ledger, links, courier) for _ in range(HEAVY_LANES * settings.run_executor)]
         self.access = Access(ledger, settings.admin_key.get_secret_value() if settings.admin_key else None)
         self.projects = Projects(ledger, links, memories)
         self.graphs = GraphReader(graph)
@@ -76,6 +79,8 @@ class Service:
         stopping = asyncio.Event()
         watchers = [asyncio.create_task(link.watch()) for link in self.links.values()]
         loops = [asyncio.create_task(loop.run(stopping)) for loop in self.loops]
+        gc.set_threshold(20_000)  # a batch makes thousands of short-lived objects, none of them in cycles
+        gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers
         try:
             yield
         finally:

@@ -9,7 +9,7 @@ from syncledger.api.routing import Call, router
 from syncledger.api.views.memories import MemoryView, memory_view
 from syncledger.authorities.foundation.memories import Candidate
 from syncledger.authorities.foundation.rules import MemoryState
-from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict
+from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict, MemoryLeased
 from syncledger.domain.values import frozen_json
 
 routes = router("memories")
@@ -37,7 +37,7 @@ async def get_memory(call: Call, actor: Viewer, memory_id: Identifier) -> Reply[
     return Reply(memory_view(await call.service.memories.get(actor.project, memory_id)))
 
 
-@routes.post("/memory-archivals", openapi_extra=_DOWN)
+@routes.post("/memory-archivals", openapi_extra=refusing(AuthorityUnavailable, MemoryLeased))
 async def archive_memory(call: Call, actor: Operator, body: ArchivalBody) -> Reply[MemoryView]:
     """Archives a candidate or an active memory, outside review. Any other is returned as it is."""
     return Reply(memory_view(await call.service.memories.archive(actor, body.id, body.reason)))

@@ -11,7 +11,7 @@ from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Action, CancellationOutcome, Decision, DecisionEffect, DecisionState
 from syncledger.domain.frozen import Verdict
 from syncledger.domain.projects import BaselinePolicy, Mode
-from syncledger.domain.records import AttemptOutcome, Effect, InvocationState, State, SyncRecord
+from syncledger.domain.records import AttemptOutcome, Effect, InvocationState, State, Step, SyncRecord
 from syncledger.domain.values import now
 
 
@@ -78,6 +78,24 @@ class CancellationView(TypedDict):
     outcome: CancellationOutcome
 
 
+class LeaseView(TypedDict):
+    """In executor mode: the steps before and after the sync records."""
+
+    request: SyncRecordView
+    release: SyncRecordView
+
+
+class HolderView(TypedDict):
+    epoch: int
+    executor: str
+
+
+class OutboxView(TypedDict):
+    id: str
+    holders: list[HolderView]
+    acked_at: datetime | None
+
+
 class DecisionView(TypedDict):
     id: str
     title: str
@@ -92,6 +110,8 @@ class DecisionView(TypedDict):
     fingerprint: str
     frozen: FrozenDecisionView
     sync_records: list[SyncRecordView]
+    lease: LeaseView | None
+    outbox: OutboxView | None
     next_actions: Annotated[list[Action], Field(description="What this caller may do.")]
 
 
@@ -109,6 +129,7 @@ class AttemptView(TypedDict):
     """A time that was never observed is null."""
 
     authority: str
+    step: Step
     number: int
     by: str
     checkpoint_index: int
@@ -137,7 +158,9 @@ def decision_view(decision: Decision, actor: Actor) -> DecisionView:
         "cancellation": _cancellation_view(decision),
         "fingerprint": decision.fingerprint,
         "frozen": cast(FrozenDecisionView, decision.frozen),
-        "sync_records": [_record_view(record, at) for record in decision.records],
+        "sync_records": [_record_view(record, at) for record in decision.changing],
+        "lease": _lease_view(decision, at),
+        "outbox": cast("OutboxView | None", decision.outbox),
         "next_actions": decision.next_actions(actor),
     }
 
@@ -147,6 +170,7 @@ def attempt_views(decision: Decision) -> list[AttemptView]:
     return [
         {
             "authority": record.authority,
+            "step": record.step,
             "number": attempt.number,
             "by": attempt.by,
             "checkpoint_index": record.position,
@@ -181,6 +205,11 @@ def _record_view(record: SyncRecord, at: datetime) -> SyncRecordView:
         "blocked_by": record.blocked_by,
         "receipt": cast("ReceiptView | None", record.receipt),
     }
+
+
+def _lease_view(decision: Decision, at: datetime) -> LeaseView | None:
+    first, last = decision.records[0], decision.records[-1]
+    return {"request": _record_view(first, at), "release": _record_view(last, at)} if first.step == "lease" else None
 
 
 def _cancellation_view(decision: Decision) -> CancellationView | None:

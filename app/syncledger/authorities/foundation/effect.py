@@ -4,13 +4,17 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from msgspec import Raw, Struct
-from msgspec.structs import asdict
+from msgspec import Raw, Struct, to_builtins
+from msgspec.structs import asdict, replace
 from sqlalchemy import func, select
 
+from syncledger.authorities.foundation import tables
+from syncledger.authorities.foundation.leases import Lease, held_by_another
 from syncledger.authorities.foundation.rules import (
     MemoryHead,
     MemoryState,
+    Move,
+    Operation,
     Registration,
     judge,
     read_change,
@@ -20,13 +24,15 @@ from syncledger.authorities.foundation.tables import memories, registrations, tr
 from syncledger.authorities.receipts import Approved, Effects
 from syncledger.db.database import Transaction
 from syncledger.db.rows import Query, as_array, keys_of, lookup
-from syncledger.db.writes import Insert, Row, Update, Writes
+from syncledger.db.writes import Insert, Row, Update, Writes, locked_or_added
 from syncledger.domain.outcomes import Refusal
 
 HEAD_COLUMNS = [memories.c[name] for name in MemoryHead.__struct_fields__]
 ADD_MEMORIES = Insert(memories)  # a race for one new id fails the statement, and the next try sees the winner
-MOVE_MEMORIES = Update(memories, "state", "version")
+MOVE_MEMORIES = Update(memories, "state", "version", "leased_by")
 ADD_TRANSITIONS = Insert(transitions)
+LOCK_LEASES = Query(locked_or_added(tables.leases, holders="'[]'::json", released="false"), Lease)
+SAVE_LEASES = Insert(tables.leases, "replace")
 
 
 class Locked(Struct):
@@ -67,33 +73,70 @@ def transition_row(before: MemoryState | None, after: MemoryHead, replay_id: str
 
 
 async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effects:
-    changes = [(each.decision, read_change(each.change).operations) for each in approved]
-    locked = await lock(tx, ((decision.project, each.memory_id) for decision, named in changes for each in named))
-    registered = {registration.project: registration for registration in locked.registrations}
-    heads = {(memory.project, memory.id): memory for memory in locked.memories}
+    changes = [(each, read_change(each.change).operations) for each in approved]
+    executed = [(each.decision.project, each.decision.replay_id) for each in approved if each.holder]
+    leases = await LOCK_LEASES.all(tx, keys=keys_of(executed)) if executed else []
+    locked = await lock(tx, ((each.decision.project, one.memory_id) for each, named in changes for one in named))
+    batch = _Batch(locked, leases)
+    results = [batch.apply(each, operations) for each, operations in changes]
+    return Effects(results, batch.writes(), locked.at)
 
-    results: list[dict[str, Any] | Refusal] = []
-    created: dict[tuple[str, str], Raw] = {}
-    moved = set()
-    history = []
-    for decision, operations in changes:
-        moves, refusals = judge(operations, decision.project, decision.scope, decision.evidence_ids, heads)
-        if refusal := standing(registered.get(decision.project), decision.scope) or next(iter(refusals.values()), None):
-            results.append(refusal)
-            continue
+
+class _Batch:
+    """What is locked, kept up to date so that each change sees the ones before it."""
+
+    def __init__(self, locked: Locked, leases: Iterable[Lease]) -> None:
+        self._at = locked.at
+        self._registrations = {registration.project: registration for registration in locked.registrations}
+        self._leases = {(lease.project, lease.replay_id): lease for lease in leases}
+        self._stored = {(memory.project, memory.id): memory for memory in locked.memories}
+        self._heads = dict(self._stored)
+        self._contents: dict[tuple[str, str], Raw] = {}
+        self._history: list[Row] = []
+
+    def apply(self, approved: Approved, operations: Sequence[Operation]) -> dict[str, Any] | Refusal:
+        decision, step, holder = approved.decision, approved.step, approved.holder
+        key = decision.project, decision.replay_id
+        named = [head for each in operations if (head := self._heads.get((decision.project, each.memory_id)))]
+        refusal = self._leases[key].refusal(step, holder) if holder else None
+        moves: list[Move] = []
+        if step != "release":  # which must work for a revoked project too
+            moves, faults = judge(operations, decision.project, decision.scope, decision.evidence_ids, self._heads)
+            refusal = (
+                refusal
+                or standing(self._registrations.get(decision.project), decision.scope)
+                or held_by_another(named, decision.replay_id)
+                or next(iter(faults.values()), None)
+            )
+        if refusal:
+            return refusal
+
+        if holder:
+            self._leases[key] = self._leases[key].after(step, holder)
+        if step == "change":
+            return self._move(moves, decision.replay_id)
+        for head in named:
+            if head.leased_by in (None, decision.replay_id):
+                self._heads[head.project, head.id] = replace(
+                    head, leased_by=decision.replay_id if step == "lease" else None
+                )
+        return {"lease": decision.replay_id, "holders": to_builtins(self._leases[key].holders)}
+
+    def writes(self) -> Writes:
+        heads, stored = self._heads, self._stored
+        return {
+            ADD_MEMORIES: [memory_row(heads[key], self._contents[key]) for key in sorted(self._contents)],
+            MOVE_MEMORIES: [heads[key] for key in stored if heads[key] is not stored[key]],
+            ADD_TRANSITIONS: self._history,
+            SAVE_LEASES: list(self._leases.values()),
+        }
+
+    def _move(self, moves: Sequence[Move], replay_id: str) -> dict[str, Any]:
         for move in moves:
-            key = decision.project, move.after.id
-            heads[key] = move.after
-            moved.add(key)
+            key = move.after.project, move.after.id
+            self._heads[key] = move.after
             if move.before is None:
-                created[key] = move.operation.content
-            cause = None if move.after.state == "candidate" else decision.replay_id
-            history.append(transition_row(move.before, move.after, cause, locked.at))
-        results.append({"memories": len({move.after.id for move in moves})})
-
-    writes: Writes = {
-        ADD_MEMORIES: [memory_row(heads[key], created[key]) for key in sorted(created)],
-        MOVE_MEMORIES: [heads[key] for key in moved if key not in created],
-        ADD_TRANSITIONS: history,
-    }
-    return Effects(results, writes, locked.at)
+                self._contents[key] = move.operation.content
+            cause = None if move.after.state == "candidate" else replay_id
+            self._history.append(transition_row(move.before, move.after, cause, self._at))
+        return {"memories": len({move.after.id for move in moves})}

@@ -6,12 +6,20 @@ from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
-from sqlalchemy import Select, select
+from sqlalchemy import Select, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from syncledger.authorities.foundation import effect
+from syncledger.authorities.foundation.leases import Lease
 from syncledger.authorities.foundation.rules import ARCHIVABLE, MemoryHead, MemoryState, Registration
-from syncledger.authorities.foundation.tables import archivals, idempotency_keys, memories, registrations, transitions
+from syncledger.authorities.foundation.tables import (
+    archivals,
+    idempotency_keys,
+    leases,
+    memories,
+    registrations,
+    transitions,
+)
 from syncledger.db.database import Database
 from syncledger.db.failures import isolating
 from syncledger.db.idempotency import Once
@@ -19,7 +27,7 @@ from syncledger.db.paging import Listing, Page, Paging
 from syncledger.db.rows import Query, as_array, keys_of, lookup, matching
 from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain import limits
-from syncledger.domain.problems import InvalidRequest, MemoryConflict, NotFound
+from syncledger.domain.problems import InvalidRequest, MemoryConflict, MemoryLeased, NotFound
 from syncledger.domain.values import fingerprint
 
 
@@ -30,11 +38,11 @@ class MemoryTransition(Struct, frozen=True):
     at: datetime
 
 
-class SizedHead(MemoryHead, frozen=True):
+class SizedHead(MemoryHead, frozen=True, kw_only=True):
     size: int
 
 
-class Memory(SizedHead, frozen=True):
+class Memory(SizedHead, frozen=True, kw_only=True):
     content: Raw
     transitions: tuple[MemoryTransition, ...]
 
@@ -67,6 +75,7 @@ _MEMORIES = Query(lookup(memories, "keys", memories, _HISTORY), Memory)
 _HEADS = Query(lookup(memories, "keys", *effect.HEAD_COLUMNS, memories.c.size), SizedHead)
 _LISTING = Listing(_listed, "id", Memory)
 _REGISTRATION = Query(select(registrations).where(matching(registrations, "project")), Registration)
+_LEASES = Query(lookup(leases, "keys"), Lease)
 _ARCHIVALS = Query(lookup(archivals, "keys"), _Archival)
 _ADD_ARCHIVALS, _UNSEE_ARCHIVALS = Insert(archivals, existing="keep"), Delete(archivals)
 
@@ -114,7 +123,7 @@ class Memories:
                         effect.ADD_TRANSITIONS: [effect.transition_row(None, head, None, locked.at)],
                     }
                     await write(tx, rows)
-                elif replace(locked.memories[0], state=head.state, version=head.version) != head:
+                elif replace(locked.memories[0], state=head.state, version=head.version, leased_by=None) != head:
                     raise MemoryConflict
                 return await _MEMORIES.all(tx, keys=keys_of([key]))
 
@@ -131,6 +140,8 @@ class Memories:
             if not locked.memories:
                 raise NotFound.no("memory")
             before = locked.memories[0]
+            if before.leased_by:
+                raise MemoryLeased
             moved = [replace(before, state="archived", version=before.version + 1)] * (before.state in ARCHIVABLE)
             rows: Writes = {
                 effect.MOVE_MEMORIES: moved,
@@ -149,6 +160,19 @@ class Memories:
         """From now on they count as lost, until they are made again."""
         async with self._database.begin() as tx:
             await write(tx, {_UNSEE_ARCHIVALS: [{"project": project, "id": id} for id in ids]})
+
+    async def unreleased(self, project: str, replay_ids: Iterable[str]) -> list[str]:
+        async with self._database.read() as tx:
+            found = await _LEASES.all(tx, keys=keys_of((project, id) for id in replay_ids))
+        return [lease.replay_id for lease in found if not lease.released]
+
+    async def release(self, project: str, replay_id: str) -> None:
+        """For a lease whose decision a restore of the ledger has lost. Others are released by their executors."""
+        held = update(memories).where(memories.c.project == project, memories.c.leased_by == replay_id)
+        async with self._database.begin() as tx:
+            lease = await effect.LOCK_LEASES.one(tx, keys=keys_of([(project, replay_id)]))
+            await write(tx, {effect.SAVE_LEASES: [replace(lease, released=True)]})
+            await tx.execute(held.values(leased_by=None))
 
     async def registration(self, project: str) -> Registration:
         async with self._database.read() as tx:

@@ -42,6 +42,7 @@ class MemoryHead(Struct, frozen=True):
     fingerprint: str
     evidence_ids: tuple[str, ...]
     version: int  # how many transitions it has had
+    leased_by: str | None = None  # a decision's replay id
 
 
 class Operation(Struct, frozen=True, omit_defaults=True):

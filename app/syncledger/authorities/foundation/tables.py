@@ -24,6 +24,7 @@ memories = Table(
     required("fingerprint", Text),
     required("evidence_ids", ARRAY(Text)),
     required("version", Integer),
+    Column("leased_by", Id),
     required("size", Integer),
     required("content", JSON),
     CheckConstraint("state IN ('candidate', 'active', 'archived', 'rejected')", name="state_is_known"),
@@ -41,6 +42,16 @@ transitions = Table(
     required("to_state", Text),
     Column("replay_id", Id),
     required("at", Time),
+)
+
+# By the decision's replay id. A released row stays, as the fence against a lease request that comes late.
+leases = Table(
+    "leases",
+    metadata,
+    key("project", Name),
+    key("replay_id", Id),
+    required("holders", JSON),
+    required("released", Boolean),
 )
 
 # Archivals outside review that this store has seen, so that an audit can tell which a restore has lost.
