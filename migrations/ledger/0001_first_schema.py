@@ -292,6 +292,17 @@ def upgrade() -> None:
         schema="ledger",
         postgresql_where=sa.text("chore = 'start'"),
     )
+    op.create_table(
+        "members",
+        sa.Column("project", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("subject", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("roles", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("granted_by", sa.Text(), nullable=False),
+        sa.Column("granted_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("project", "subject"),
+        schema="ledger",
+    )
+    op.create_index("members_by_subject", "members", ["subject"], unique=False, schema="ledger")
     op.execute(sa.schema.CreateSequence(sa.Sequence("decision_sequence", schema="ledger")))
     _freeze()
 

@@ -7,14 +7,17 @@ from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 
 from syncledger.api.description import describe
 from syncledger.api.replies import problem_reply
 from syncledger.api.routes import (
     decisions,
+    events,
     evidence,
     graphs,
     keys,
+    members,
     memories,
     operations,
     probes,
@@ -23,35 +26,50 @@ from syncledger.api.routes import (
     reviews,
 )
 from syncledger.api.routing import Load
+from syncledger.api.streaming import close_on_shutdown
 from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
 from syncledger.workflow.service import Service
 
 # Routes are tried in order, so the busiest come first.
-_GROUPS = reviews, proposals, decisions, evidence, memories, graphs, projects, keys, operations, probes
+_GROUPS = reviews, proposals, decisions, evidence, memories, graphs, projects, events, keys, members, operations, probes
 
 
 def create_app() -> FastAPI:
-    """Reads its settings from the environment when it starts."""
+    """Reads its settings from the environment."""
+    settings = Settings()
     app = FastAPI(
         title="syncledger",
         version=version("syncledger"),
         summary="Carries one reviewed decision into stores that share no transaction, and says what each really did.",
-        lifespan=_lifespan,
+        lifespan=partial(_lifespan, settings),
         redirect_slashes=False,
         redoc_url=None,
         exception_handlers={404: _no_such_route, 405: _no_such_method},
     )
     for group in _GROUPS:
         app.include_router(group.routes)
+    if settings.mcp:
+        from syncledger.api.mcp.endpoint import routes  # an optional extra, and slow to import
+
+        app.include_router(routes)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
+        )
     app.openapi = cache(partial(describe, app))  # type: ignore[method-assign]
     return app
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.service = service = Service(Settings())
+async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
+    app.state.service = service = Service(settings)
     app.state.load = Load()
+    close_on_shutdown(service.feed)
     async with service.running():
         gc.set_threshold(20_000)  # a batch makes thousands of short-lived objects, none of them in cycles
         gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers

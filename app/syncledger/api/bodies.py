@@ -22,6 +22,7 @@ from syncledger.api.fields import (
     Moment,
     Name,
     Reason,
+    Roles,
     Scopes,
     Slug,
     Title,
@@ -29,7 +30,7 @@ from syncledger.api.fields import (
     distinct,
 )
 from syncledger.domain import limits
-from syncledger.domain.access import SYSTEM, Role
+from syncledger.domain.access import SIGN_ON_PREFIX, SYSTEM
 from syncledger.domain.frozen import Verdict
 from syncledger.domain.problems import MOST_ERRORS
 from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
@@ -85,7 +86,7 @@ class RegistrationBody(Body):
 class KeyBody(Body):
     model_config = _example(subject="reviewer", roles=["reviewer"])
     subject: Identifier
-    roles: list[Role] = Field(min_length=1, max_length=len(Role))
+    roles: Roles
     expires_at: Moment | None = None
 
     @field_validator("subject")
@@ -93,8 +94,8 @@ class KeyBody(Body):
     def _not_reserved(cls, subject: str) -> str:
         if subject == SYSTEM:
             raise ValueError("This subject is reserved for what the service does by itself.")
-        if subject.startswith("oidc:"):
-            raise ValueError("Subjects that start with 'oidc:' are reserved for single sign-on.")
+        if subject.startswith(SIGN_ON_PREFIX):
+            raise ValueError(f"Subjects that start with '{SIGN_ON_PREFIX}' are reserved for single sign-on.")
         return subject
 
     @field_validator("expires_at")
@@ -103,6 +104,11 @@ class KeyBody(Body):
         if expires_at and expires_at <= now():
             raise ValueError("This time has passed.")
         return expires_at
+
+
+class MemberBody(Body):
+    model_config = _example(roles=["reviewer"])
+    roles: Roles
 
 
 class EvidenceBody(Body):

@@ -10,13 +10,19 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
+from syncledger.api.naming import SCHEMAS, name_schemas, ref
 from syncledger.api.replies import PROBLEM_JSON, ProblemDetails, problem_view
 from syncledger.domain import problems
 from syncledger.domain.problems import Problem
 
-_SCHEMAS = "#/components/schemas/"
 _BY_CODE = {problem.code: problem for problem in Problem.__subclasses__()}
-_ANYWHERE = (problems.Unauthenticated, problems.InvalidRequest, problems.LedgerUnavailable, problems.Overloaded)
+_ANYWHERE = (
+    problems.Unauthenticated,
+    problems.InvalidRequest,
+    problems.LedgerUnavailable,
+    problems.IssuerUnavailable,
+    problems.Overloaded,
+)
 
 
 def refusing(*refusals: type[Problem]) -> dict[str, Any]:
@@ -27,11 +33,11 @@ def refusing(*refusals: type[Problem]) -> dict[str, Any]:
 def describe(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     schemas = document["components"]["schemas"]
-    details = TypeAdapter(ProblemDetails).json_schema(ref_template=_SCHEMAS + "{model}")
-    details["properties"]["code"]["enum"] = sorted(_BY_CODE)
+    details = TypeAdapter(ProblemDetails).json_schema(ref_template=SCHEMAS + "{model}")
     schemas |= details.pop("$defs") | {"ProblemDetails": details}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     document["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+    name_schemas(document)
 
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
@@ -59,7 +65,7 @@ def _responses(refusals: Iterable[type[Problem]]) -> dict[str, Any]:
             "description": ", ".join(f"`{problem.code}`" for problem in each),
             "content": {
                 PROBLEM_JSON: {
-                    "schema": {"$ref": _SCHEMAS + "ProblemDetails"},
+                    "schema": ref("ProblemDetails"),
                     "examples": {problem.code: {"value": problem_view(problem())} for problem in each},
                 }
             },

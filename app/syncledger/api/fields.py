@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import AfterValidator, AwareDatetime, Field, GetPydanticSchema, StringConstraints
 
 from syncledger.domain import limits
+from syncledger.domain.access import SIGN_ON_PREFIX, Role
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f-\x9f]+$"
 _SEGMENT = r"^[^\x00-\x1f\x7f-\x9f/]+$"
@@ -27,6 +28,12 @@ def _in_utc(moment: datetime) -> datetime:
         raise ValueError("This time is out of range.") from None
 
 
+def _signs_on(subject: str) -> str:
+    if not subject.startswith(SIGN_ON_PREFIX) or subject == SIGN_ON_PREFIX:
+        raise ValueError(f"A member's subject is '{SIGN_ON_PREFIX}' followed by the 'sub' of their token.")
+    return subject
+
+
 def distinct(items: list[Any]) -> list[Any]:
     if len(set(items)) < len(items):
         raise ValueError("This list names something twice.")
@@ -34,6 +41,8 @@ def distinct(items: list[Any]) -> list[Any]:
 
 
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH, pattern=_PRINTABLE)]
+SignOnSubject = Annotated[Identifier, AfterValidator(_signs_on)]
+Roles = Annotated[list[Role], Field(min_length=1, max_length=len(Role))]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH)]
 GraphName = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_SEGMENT)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_PRINTABLE)]

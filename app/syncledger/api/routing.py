@@ -66,7 +66,7 @@ class Route(APIRoute):
                 if load.requests > call.service.settings.max_requests:
                     raise Overloaded
                 # Before the body, so that a stranger cannot make us read one.
-                call.caller = await call.service.access.authenticate(_bearer(call))
+                call.caller = await call.service.access.identify(bearer(call))
                 if call.scope["query_string"]:
                     _refuse_unknown(call, known_parameters)
                 if call.method != "GET":
@@ -91,7 +91,7 @@ def router(tag: str, prefix: str = PROJECT) -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=Route)
 
 
-def _bearer(call: Call) -> str:
+def bearer(call: Call) -> str:
     scheme, _, secret = call.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated

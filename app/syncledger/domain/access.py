@@ -12,6 +12,7 @@ from syncledger.domain.problems import Forbidden, NotFound
 # Stands where a project id would, for keys that hold in every project. No project can have this id.
 ALL_PROJECTS = "*"
 SYSTEM = "syncledger"  # who acts when nobody asked
+SIGN_ON_PREFIX = "oidc:"
 
 
 class Role(StrEnum):
@@ -32,6 +33,14 @@ class ApiKey(Struct, frozen=True):
     created_at: datetime
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
+
+
+class Member(Struct, frozen=True):
+    project: str
+    subject: str
+    roles: tuple[Role, ...]
+    granted_by: str
+    granted_at: datetime
 
 
 @dataclass(frozen=True, slots=True)

@@ -148,6 +148,11 @@ class AuthorityUnavailable(Problem):
     detail = "A store that this request needs cannot be used right now. Send the same request again when it is back."
 
 
+class IssuerUnavailable(Problem):
+    status, code = 503, "issuer_unavailable"
+    detail = "The sign-on issuer's keys cannot be fetched, so this token could not be checked. Try again shortly."
+
+
 class Overloaded(Problem):
     status, code = 503, "overloaded"
     detail = "The service is at capacity, and this request recorded nothing. Try again after Retry-After seconds."

@@ -4,15 +4,42 @@ A number taken before a commit would let a reader pass an event that commits lat
 and whoever reads next numbers the ones that have committed.
 """
 
-from sqlalchemy import BigInteger, Integer, Update, bindparam, column, exists, func, literal_column, select, update
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Integer,
+    Text,
+    Update,
+    any_,
+    bindparam,
+    column,
+    exists,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from syncledger.db.database import Database, Transaction
-from syncledger.db.rows import Query, matching
+from syncledger.db.rows import ONE, Query, matching
 from syncledger.db.writes import Insert, write
 from syncledger.domain.events import Event
 from syncledger.ledger.tables import events, projects
 
 ADD_EVENTS = Insert(events)
+
+
+class End(Struct, frozen=True):
+    """Where a project's trail ends, and whether more events wait for their numbers."""
+
+    project: str
+    position: int
+    more: bool
+
 
 _MOST = bindparam("most", type_=Integer)
 _UNNUMBERED = events.c.position == literal_column("0")
@@ -25,6 +52,14 @@ _FOLLOWING = Query(
     .limit(_MOST),
     Event,
 )
+_OWN = events.c.project == projects.c.id
+_END_OF_EACH: Any = select(
+    projects.c.id.label("project"),
+    select(func.coalesce(func.max(events.c.position), 0)).where(_OWN).scalar_subquery().label("position"),
+    # Not EXISTS, which the planner may answer by reading every project's events.
+    select(ONE).where(_OWN, _UNNUMBERED).limit(ONE).scalar_subquery().is_not(None).label("more"),
+).where(projects.c.id == any_(bindparam("projects", type_=ARRAY(Text))))
+_ENDS = Query(_END_OF_EACH, End)
 
 
 def _numbering() -> Update:
@@ -45,6 +80,11 @@ _NUMBER = _numbering()
 
 async def add(tx: Transaction, *new: Event) -> None:
     await write(tx, {ADD_EVENTS: new})
+
+
+async def ends(ledger: Database, projects: Sequence[str]) -> list[End]:
+    async with ledger.read() as tx:
+        return await _ENDS.all(tx, projects=projects)
 
 
 async def following(ledger: Database, project: str, after: int, most: int) -> list[Event]:

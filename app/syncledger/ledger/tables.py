@@ -219,3 +219,14 @@ events = Table(
     required("at", Time),
     required("data", JSON),
 )
+
+members = Table(
+    "members",
+    metadata,
+    key("project", Name),
+    key("subject", Name),
+    required("roles", ARRAY(Text)),
+    required("granted_by", Text),
+    required("granted_at", Time),
+    Index("members_by_subject", "subject"),
+)

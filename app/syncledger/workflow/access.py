@@ -1,9 +1,7 @@
-"""Minting, revoking and recognising API keys."""
+"""Minting, revoking and recognising API keys, and telling them from single sign-on tokens."""
 
-import asyncio
 import hmac
 import secrets
-import time
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -18,9 +16,10 @@ from syncledger.domain.problems import NotFound, Unauthenticated
 from syncledger.domain.values import fingerprint, new_id, now
 from syncledger.ledger import keys
 from syncledger.ledger.tables import idempotency_keys
+from syncledger.workflow.members import Members
+from syncledger.workflow.recent import Recent
+from syncledger.workflow.tokens import Tokens
 
-# How long another replica may go on accepting a revoked key.
-CACHE_SECONDS = 1.0
 INSTANCE_ADMIN = Caller("admin", "admin", {ALL_PROJECTS: frozenset(Role)})
 
 
@@ -30,11 +29,20 @@ def digest_of(secret: str) -> str:
 
 
 class Access:
-    def __init__(self, ledger: Database, admin_key: str | None) -> None:
+    def __init__(self, ledger: Database, admin_key: str | None, tokens: Tokens | None, members: Members) -> None:
         self._ledger = ledger
         self._admin_digest = digest_of(admin_key) if admin_key else ""
-        self._recent: dict[str, asyncio.Task[ApiKey | None]] = {}
-        self._recent_until = 0.0
+        self._tokens = tokens
+        self._members = members
+        self._recent = Recent(ledger, keys.by_digest)
+
+    async def identify(self, bearer: str) -> Caller:
+        """The holder of a key or of a token. No minted key has a dot, but the admin's may."""
+        digest = digest_of(bearer)
+        if self._tokens and bearer.count(".") == 2 and not hmac.compare_digest(digest, self._admin_digest):
+            identity = await self._tokens.verify(bearer)
+            return Caller(identity.subject, identity.credential_id, await self._members.grants(identity.subject))
+        return await self.holder_of(digest)
 
     async def authenticate(self, secret: str) -> Caller:
         return await self.holder_of(digest_of(secret))
@@ -42,11 +50,7 @@ class Access:
     async def holder_of(self, digest: str) -> Caller:
         if hmac.compare_digest(digest, self._admin_digest):
             return INSTANCE_ADMIN
-        if time.monotonic() >= self._recent_until:
-            self._recent, self._recent_until = {}, time.monotonic() + CACHE_SECONDS
-        if digest not in self._recent:
-            self._recent[digest] = asyncio.create_task(self._look_up(digest))
-        key = await asyncio.shield(self._recent[digest])
+        key = (await self._recent.covering(digest)).get(digest)
         if key is None or key.revoked_at or (key.expires_at and key.expires_at <= now()):
             raise Unauthenticated
         return Caller(key.subject, key.id, {key.project: frozenset(key.roles)})
@@ -75,17 +79,9 @@ class Access:
             if not key.revoked_at:
                 key = replace(key, revoked_at=now())
                 await keys.save(tx, key, event(actor.project, "key.revoked", actor.subject, key_id=id))
-        self._recent.pop(key.digest, None)
+        self._recent.forget(key.digest)
         return key
 
     async def page(self, project: str, paging: Paging) -> Page[ApiKey]:
         async with self._ledger.read() as tx:
             return await keys.page(tx, project, paging)
-
-    async def _look_up(self, digest: str) -> ApiKey | None:
-        try:
-            async with self._ledger.read() as tx:
-                return await keys.by_digest(tx, digest)
-        except Exception:
-            self._recent.pop(digest, None)  # a failure is not an answer to keep
-            raise

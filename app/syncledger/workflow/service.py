@@ -23,7 +23,9 @@ from syncledger.workflow.decisions import Decisions
 from syncledger.workflow.delivery import Courier
 from syncledger.workflow.events import Trail
 from syncledger.workflow.evidence import EvidenceFiles
+from syncledger.workflow.feed import Feed
 from syncledger.workflow.link import Link
+from syncledger.workflow.members import Members
 from syncledger.workflow.memories import MemoryFiles
 from syncledger.workflow.preview import Previews
 from syncledger.workflow.projects import Projects
@@ -32,6 +34,7 @@ from syncledger.workflow.records import Records
 from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
+from syncledger.workflow.tokens import tokens_for
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 
@@ -55,7 +58,9 @@ class Service:
         self.ledger = ledger
         self.links = links
         self.loops = [BackgroundLoop(ledger, link, courier) for link in links.values()]
-        self.access = Access(ledger, settings.admin_key.get_secret_value() if settings.admin_key else None)
+        self.members = Members(ledger)
+        admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
+        self.access = Access(ledger, admin_key, tokens_for(settings), self.members)
         self.projects = Projects(ledger, links, memories)
         self.graphs = GraphReader(graph)
         self.evidence = EvidenceFiles(ledger)
@@ -69,12 +74,14 @@ class Service:
         self.auditor = Auditor(ledger, links, memories)
         self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
         self.trail = Trail(ledger)
+        self.feed = Feed(ledger, settings.max_streams)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Watches the authorities' health and does the background chores."""
         stopping = asyncio.Event()
         watchers = [asyncio.create_task(link.watch()) for link in self.links.values()]
+        watchers.append(asyncio.create_task(self.feed.watch()))
         loops = [asyncio.create_task(loop.run(stopping)) for loop in self.loops]
         try:
             yield

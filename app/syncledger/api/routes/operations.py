@@ -23,9 +23,11 @@ from syncledger.workflow.recovery import Selection
 routes = router("operations", "/v1")
 
 
-@routes.get("/authorities")
+@routes.get("/authorities", openapi_extra=refusing(Forbidden))
 async def list_authorities(call: Call) -> Reply[PageOf[AuthorityView]]:
     """As this replica sees them."""
+    if not call.caller.grants:
+        raise Forbidden("This needs a role in some project.")
     return paged(Page(list(call.service.links.values()), None), authority_view)
 
 

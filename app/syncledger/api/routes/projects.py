@@ -1,19 +1,17 @@
-"""Projects, their registration and their audit trail."""
+"""The caller, projects and their registration."""
 
 from syncledger.api.bodies import ProjectBody, RegistrationBody
-from syncledger.api.dependencies import Admin, Cursor, Limit, Paged, Viewer
+from syncledger.api.dependencies import Admin, Paged, Viewer
 from syncledger.api.description import refusing
 from syncledger.api.fields import Slug
 from syncledger.api.replies import PageOf, Reply, paged
 from syncledger.api.routing import Call, router
 from syncledger.api.views.projects import (
     CallerView,
-    EventView,
     PolicyRevisionView,
     ProjectView,
     RegistrationView,
     caller_view,
-    event_view,
     policy_revision_view,
     project_view,
     registration_view,
@@ -27,6 +25,7 @@ _DOWN = refusing(AuthorityUnavailable)
 
 @routes.get("/me")
 async def get_caller(call: Call) -> Reply[CallerView]:
+    """Also answers someone who has signed in and has no role yet. An admin needs their `subject` to give them one."""
     return Reply(caller_view(call.caller))
 
 
@@ -68,9 +67,3 @@ async def get_registration(call: Call, actor: Viewer) -> Reply[RegistrationView]
 async def put_registration(call: Call, actor: Admin, body: RegistrationBody) -> Reply[RegistrationView]:
     """Foundation applies decisions only for an active registration and its scopes."""
     return Reply(registration_view(await call.service.projects.register(actor, body.active, body.scopes)))
-
-
-@routes.get("/projects/{project}/events")
-async def list_events(call: Call, actor: Viewer, limit: Limit = 100, cursor: Cursor = None) -> Reply[PageOf[EventView]]:
-    """The last page still has a cursor, to poll from. Following it misses nothing."""
-    return paged(await call.service.trail.page(actor.project, cursor, limit), event_view)

@@ -14,6 +14,9 @@ from syncledger.domain.projects import BaselinePolicy, Mode
 from syncledger.domain.records import AttemptOutcome, Effect, InvocationState, State, SyncRecord
 from syncledger.domain.values import now
 
+ReceiptOutcome = Literal["applied", "stale", "degraded", "conflict"]
+Readback = Literal["committed", "not_committed"]
+
 
 class BaselineView(TypedDict):
     revision: int
@@ -49,7 +52,7 @@ class ReceiptView(TypedDict):
     replay_id: str
     decision_fingerprint: str
     attempt: int
-    outcome: Literal["applied", "stale", "degraded", "conflict"]
+    outcome: ReceiptOutcome
     persisted: bool
     deduplicated: bool
     reason: str | None
@@ -118,7 +121,7 @@ class AttemptView(TypedDict):
     receipt_observed_at: datetime | None
     provider_readback_at: datetime | None
     outcome: AttemptOutcome | None
-    readback: Literal["committed", "not_committed"] | None
+    readback: Readback | None
     detail: str | None
 
 

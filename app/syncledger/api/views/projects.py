@@ -1,16 +1,14 @@
-"""Projects, keys and events."""
+"""Projects, keys and members."""
 
 from collections import Counter
 from datetime import datetime
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from syncledger.authorities.foundation.rules import Registration
-from syncledger.db.paging import cursor_at
-from syncledger.domain.access import ApiKey, Caller, Role
-from syncledger.domain.events import Event, EventType
+from syncledger.domain.access import ApiKey, Caller, Member, Role
 from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
 from syncledger.domain.values import now
 from syncledger.ledger.projects import PolicyRevision, Summary
@@ -79,12 +77,11 @@ class MintedKeyView(KeyView):
     key: Annotated[str | None, Field(description="Shown once. Null when an Idempotency-Key is repeated.")]
 
 
-class EventView(TypedDict):
-    id: Annotated[str, Field(description="Also the cursor that continues after this event.")]
-    type: EventType
-    by: str
-    at: datetime
-    data: dict[str, Any]
+class MemberView(TypedDict):
+    subject: str
+    roles: list[Role]
+    granted_by: str
+    granted_at: datetime
 
 
 def project_view(project: Summary, caller: Caller) -> ProjectView:
@@ -124,5 +121,5 @@ def key_view(key: ApiKey) -> KeyView:
     return cast(KeyView, {name: getattr(key, name) for name in KeyView.__annotations__})
 
 
-def event_view(event: Event) -> EventView:
-    return {"id": cursor_at(event.position), "type": event.type, "by": event.by, "at": event.at, "data": event.data}
+def member_view(member: Member) -> MemberView:
+    return cast(MemberView, {name: getattr(member, name) for name in MemberView.__annotations__})

@@ -15,6 +15,8 @@ from syncledger.domain.proposals import Evidence, Proposal, ProposalStatus
 from syncledger.workflow.preview import Preview
 from syncledger.workflow.proposals import Filed
 
+ElementChange = Literal["added", "changed", "removed", "unchanged"]
+
 
 class WithdrawalView(TypedDict):
     by: str
@@ -85,7 +87,7 @@ class ProposalView(ProposalSummaryView):
 class ElementPreviewView(TypedDict):
     kind: Kind
     id: str
-    change: Literal["added", "changed", "removed", "unchanged"]
+    change: ElementChange
     before: NodeValue | EdgeValue | None
     after: NodeValue | EdgeValue | None
 

@@ -1,0 +1,1 @@
+"""The Model Context Protocol endpoint. Each tool is a REST call made in process, so the rules are the same."""
