@@ -1,4 +1,8 @@
+from typing import get_args
+
 from syncledger.api.app import create_app
+from syncledger.api.views.events import EVENT_DATA
+from syncledger.domain.events import EventType
 from syncledger.domain.problems import Problem
 from tests.support.contract import DESCRIPTION
 
@@ -21,3 +25,32 @@ def test_every_problem_that_a_route_can_answer_has_an_example():
     answers = [answer["content"] for operation in OPERATIONS for answer in operation["responses"].values()]
     shown = {code for each in answers for code in each.get("application/problem+json", {}).get("examples", ())}
     assert {problem.code for problem in Problem.__subclasses__()} - shown == {"method_not_allowed", "internal_error"}
+
+
+def parts(value, path=()):
+    if isinstance(value, dict):
+        yield path, value
+    for name, part in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        if name not in ("examples", "default", "security"):
+            yield from parts(part, (*path, name))
+
+
+def test_a_generated_client_has_no_unknown_type():
+    untyped = [
+        path
+        for path, part in parts(DESCRIPTION)
+        if part.keys() <= {"title", "description", "default"}
+        or (part.get("type") == "object" and not {"properties", "additionalProperties"} & part.keys())
+        or part.get("additionalProperties") is True
+        if "responses" not in path[-2:-1]
+    ]
+    assert [path[2] for path in untyped] == ["JsonArray"]
+
+
+def test_every_enum_has_a_name():
+    inline = [path for path, part in parts(DESCRIPTION) if "enum" in part and len(path) > 3 and path[-1] != "op"]
+    assert inline == [], "add it to api/naming.py"
+
+
+def test_every_type_of_event_describes_its_data():
+    assert set(EVENT_DATA) == set(get_args(EventType))

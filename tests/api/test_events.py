@@ -1,4 +1,4 @@
-import psycopg
+from tests.support.streams import writing_events
 
 
 def test_the_trail_tells_what_happened_and_who_did_it(project):
@@ -13,12 +13,7 @@ def test_the_trail_tells_what_happened_and_who_did_it(project):
 
 def test_a_reader_gets_an_event_that_commits_after_a_later_one(project):
     cursor = project.get("/events")["next_cursor"]
-    with psycopg.connect(project.stack.store_urls["ledger"]) as slow_writer:
-        slow_writer.execute(
-            "INSERT INTO ledger.events (project, position, type, by, at, data) "
-            "VALUES (%s, 0, 'key.revoked', 'slow', now(), '{}')",
-            [project.id],
-        )
+    with writing_events(project, "slow"):
         project.proposal()
         first = project.get("/events", cursor=cursor)
     second = project.get("/events", cursor=first["next_cursor"])

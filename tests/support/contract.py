@@ -13,7 +13,7 @@ LARGEST_CHECKED = 100_000  # bytes; validating more is slow and shows nothing ne
 
 
 def _pattern(template):
-    with_slashes = re.sub(r"\{(node|edge|memory)_id\}", ".*", template)
+    with_slashes = re.sub(r"\{(node_id|edge_id|memory_id|subject)\}", ".*", template)
     return re.compile(re.sub(r"\{\w+\}", "[^/]+", with_slashes), re.DOTALL)
 
 

@@ -38,6 +38,7 @@ class Proxy:
         self.url = url.replace(f":{target.port}/", f":{self._listener.getsockname()[1]}/")
         self.faults = []
         self.refused = None  # a pattern; no transaction that matches it commits
+        self.transactions = 0
         self._lock = threading.Lock()
         self._sockets = set()
         self._cut = False
@@ -77,10 +78,13 @@ class Proxy:
                     return
                 self._sockets |= {client, server}
             try:
-                _Conversation(client, server, self._due).run()
+                _Conversation(client, server, self._due, self._count).run()
             finally:
                 with self._lock:
                     self._sockets -= {client, server}
+
+    def _count(self):
+        self.transactions += 1
 
     def _due(self, statements, committing):
         if committing and (refused := self.refused) and refused.search(statements):
@@ -97,8 +101,8 @@ class Proxy:
 
 
 class _Conversation:
-    def __init__(self, client, server, due):
-        self._client, self._server, self._due = client, server, due
+    def __init__(self, client, server, due, count):
+        self._client, self._server, self._due, self._count = client, server, due, count
         self._on_reply = None
         for each in (client, server):
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -115,7 +119,10 @@ class _Conversation:
     def _pass_statements(self):
         statements = b""
         while chunk := self._client.recv(1 << 16):
-            statements = chunk if chunk[5:10] == b"BEGIN" else statements + chunk
+            if chunk[5:10] == b"BEGIN":
+                statements = b""
+                self._count()
+            statements += chunk
             fault = None if b"READ ONLY" in statements[:80] else self._due(statements, chunk == COMMIT)
             if fault is None:
                 self._server.sendall(chunk)

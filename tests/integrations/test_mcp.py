@@ -1,0 +1,126 @@
+"""The MCP endpoint, through the official client."""
+
+import asyncio
+import json
+import re
+from pathlib import Path
+
+import httpx2
+import pytest
+from jsonschema import Draft202012Validator
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
+
+from syncledger.domain import limits
+from tests.support.project import edge, node, pointers
+
+
+class Agent:
+    def __init__(self, project, by="proposer", mode="auto"):
+        self.url = f"{project.url}/v1/projects/{project.id}/mcp"
+        self.headers = {"Authorization": f"Bearer {project.keys[by]}"}
+        self.mode = mode
+
+    def ask(self, question):
+        async def session():
+            async with (
+                httpx2.AsyncClient(headers=self.headers, timeout=60, trust_env=False) as http,
+                Client(streamable_http_client(self.url, http_client=http), mode=self.mode) as client,
+            ):
+                try:
+                    return await question(client)
+                except MCPError as error:
+                    return error
+
+        return asyncio.run(session())
+
+    def call(self, tool, refused=None, **arguments):
+        result = self.ask(lambda client: client.call_tool(tool, arguments))
+        answer = json.loads(result.content[0].text)
+        assert (result.is_error, answer.get("code")) == (bool(refused), refused), answer
+        return answer
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_an_agent_proposes_and_learns_what_came_of_it(project, mode):
+    agent = Agent(project, mode=mode)
+    id, properties = "https://example.com/a?b#c/../{d}", {"big": 2**70, "nul": "\x00🙂", "none": None, "x": 0.1}
+    evidence = agent.call("add_evidence", content={"quote": None})
+    operations = [node(id, "Person", **properties), node("acme"), edge("e", id, "acme")]
+    proposal = agent.call("propose", evidence_ids=[evidence["id"]], changes={"graph": operations})
+    assert (evidence["content"], proposal) == ({"quote": None}, project.get(f"/proposals/{proposal['id']}"))
+    assert agent.call("get_outcome", proposal_id=proposal["id"])["decision"] is None
+    agent.call("get_node", "not_found", node_id=id)
+
+    project.approve(proposal)
+    outcome = agent.call("get_outcome", proposal_id=proposal["id"])
+    assert (outcome["proposal"]["status"], outcome["decision"]["status"]) == ("decided", "applied")
+    assert agent.call("get_node", node_id=id)["properties"] == properties
+    first = agent.call("list_nodes", limit=1, label=None)
+    second = agent.call("list_nodes", cursor=first["next_cursor"])
+    assert [each["id"] for each in first["items"] + second["items"]] == ["acme", id]
+    assert [each["id"] for each in agent.call("list_edges", node=id)["items"]] == ["e"]
+    assert agent.call("list_edges", graph="other")["items"] == []
+
+
+def test_not_even_an_admin_has_a_tool_that_reviews(project):
+    agent = Agent(project, "admin")
+    tools = agent.ask(lambda client: client.list_tools()).tools
+    assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == {"add_evidence", "propose"}
+    assert "no such tool" in str(agent.ask(lambda client: client.call_tool("decide", {})))
+    proposal = project.proposal()
+    agent.call("get_outcome", "method_not_allowed", proposal_id=f"{proposal['id']}/decision")
+
+
+def test_a_tool_s_schema_stands_alone(project):
+    schemas = {tool.name: tool.input_schema for tool in Agent(project).ask(lambda client: client.list_tools()).tools}
+    propose = Draft202012Validator(schemas["propose"])
+    (example,) = schemas["propose"]["examples"]
+    propose.validate(example | {"idempotency_key": "k"})
+    assert not propose.is_valid(example | {"changes": {"graph": [{"op": "drop"}]}})
+    assert (schemas["get_node"]["required"], schemas["list_nodes"]["required"]) == (["node_id"], [])
+
+
+def test_roles_and_validation_are_those_of_rest(project, sign_in):
+    sign_in(project, "onlooker", "viewer")
+    Agent(project, "onlooker").call("add_evidence", "forbidden", content="x")
+    agent = Agent(project)
+    body = {"evidence_ids": [project.evidence_id], "changes": {"graph": [{"op": "upsert_node"}]}, "typo": 1}
+    assert agent.call("propose", "invalid_request", **body) == project.post("/proposals", body, by="admin", expect=422)
+    assert pointers(agent.call("get_node", "invalid_request")) == ["/node_id"]
+    assert pointers(agent.call("list_nodes", "invalid_request", limit=1001)) == ["/query/limit"]
+    assert pointers(agent.call("list_nodes", "invalid_request", project="other")) == ["/query/project"]
+
+
+def test_an_idempotency_key_is_shared_with_rest(project):
+    filed = project.post("/evidence", {"content": "x"}, by="proposer", headers={"Idempotency-Key": "k"}, expect=201)
+    assert Agent(project).call("add_evidence", content="x", idempotency_key="k") == filed
+    Agent(project).call("add_evidence", "idempotency_key_reused", content="y", idempotency_key="k")
+
+
+def test_an_outage_is_a_tool_s_error(stack, project):
+    stack.proxies["graph"].cut()
+    Agent(project).call("list_nodes", "authority_unavailable")
+
+
+def test_the_endpoint_is_guarded_like_any_route(new_project, http):
+    ours, theirs = Agent(new_project()), Agent(new_project())
+    headers = ours.headers | {"Content-Type": "application/json"}
+    answers = [
+        http.post(ours.url, json={}),
+        http.post(theirs.url, json={}, headers=headers),
+        http.get(ours.url, headers=headers),
+        http.post(ours.url, content=b" " * (limits.BODY_BYTES + 1), headers=headers),
+        http.post(ours.url, content=b'{"params": NaN}', headers=headers),
+        http.post(ours.url, json={}, headers=headers),
+    ]
+    assert [answer.status_code for answer in answers] == [401, 404, 405, 413, 422, 400]
+    assert ours.call("add_evidence", content="x" * (limits.BODY_BYTES // 2))["id"]
+
+
+def test_the_how_to_does_what_it_says(project, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text()
+    (script,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.setenv("SYNCLEDGER_KEY", project.keys["proposer"])
+    exec(script.replace("http://127.0.0.1:8000/v1/projects/acme", f"{project.url}/v1/projects/{project.id}"), {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"# => (.*)", script)

@@ -1,0 +1,67 @@
+"""A small OpenID Connect issuer on loopback."""
+
+import json
+import secrets
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+AUDIENCE = "syncledger"
+
+
+class Issuer(ThreadingHTTPServer):
+    """`fault` is None, "error", "garbage" or "silence"."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.discovery = {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
+        self.settings = {"OIDC_ISSUER": self.url, "OIDC_AUDIENCE": AUDIENCE}
+        self.published, self.fetches, self.fault = [], 0, None
+        self.closing = threading.Event()
+        self.rotate()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def rotate(self, algorithm="RS256"):
+        """Publishes a new key beside the old ones, and signs with it from now on."""
+        self.algorithm, self.key_id = algorithm, secrets.token_hex(4)
+        self.key = new_key(algorithm)
+        public = jwt.get_algorithm_by_name(algorithm).to_jwk(self.key.public_key(), as_dict=True)
+        self.published.append(public | {"kid": self.key_id, "alg": algorithm, "use": "sig"})
+
+    def token(self, sub="ada", key=None, algorithm=None, header=None, **claims):
+        """A claim that is given as None is left out."""
+        claims = {"iss": self.url, "aud": AUDIENCE, "sub": sub, "exp": int(time.time()) + 600} | claims
+        payload = json.dumps({name: value for name, value in claims.items() if value is not None}).encode()
+        key = None if algorithm == "none" else key or self.key
+        header = {"kid": self.key_id} if header is None else header
+        return jwt.PyJWS().encode(payload, key, algorithm or self.algorithm, header)
+
+    def server_close(self):
+        self.closing.set()
+        self.shutdown()
+        super().server_close()
+
+
+def new_key(algorithm="RS256"):
+    return rsa.generate_private_key(65537, 2048) if algorithm == "RS256" else ec.generate_private_key(ec.SECP256R1())
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        issuer = self.server
+        issuer.fetches += self.path != "/keys"
+        if issuer.fault == "silence":
+            issuer.closing.wait()
+            return
+        document = {"/.well-known/openid-configuration": issuer.discovery, "/keys": {"keys": issuer.published}}
+        body = b"<html>" if issuer.fault == "garbage" else json.dumps(document[self.path]).encode()
+        self.send_response(500 if issuer.fault == "error" else 200)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
