@@ -40,7 +40,8 @@ def listening(project, by="viewer", url=None, resume=None, cursor="latest"):
     address = f"{url or project.url}/v1/projects/{project.id}/events"
     with project.http.stream("GET", address, headers=headers, params={"cursor": cursor} if cursor else {}) as response:
         assert response.status_code == 200, response.read()
-        yield Listener(response)
+        listener = Listener(response)  # held here, since dropping it would close the connection
+        yield listener
 
 
 @contextmanager

@@ -66,8 +66,9 @@ def name_schemas(document: Schema) -> None:
         schemas[name] = _parts_named(schema)
     for operations in document["paths"].values():
         for operation in operations.values():
-            for parameter in operation.get("parameters", ()):
-                parameter["schema"] = _named(parameter["schema"])
+            bodies = operation.get("requestBody", {}).get("content", {}).values()
+            for given in (*operation.get("parameters", ()), *bodies):
+                given["schema"] = _named(given["schema"])
     schemas |= {name: {"type": "string", "enum": values} for name, values in _ENUMS.items()}
     plain = [*({"type": kind} for kind in ("string", "number", "boolean", "null")), ref("JsonObject")]
     # Generated TypeScript compiles only if a type recurs through an object, so an array in an array stays open.

@@ -26,6 +26,7 @@ EVENT_DATA: dict[EventType, dict[str, Any]] = {
     "evidence.added": {"evidence_id": str},
     "evidence.withdrawn": {"evidence_id": str, "reason": str},
     "memory.archived": {"memory_id": str, "reason": str},
+    "memory.archival_unconfirmed": {"memory_id": str, "reason": str},
     "proposal.filed": {"proposal_id": str},
     "proposal.superseded": {"proposal_id": str, "superseded_by": str},
     "proposal.withdrawn": {"proposal_id": str, "reason": str},
