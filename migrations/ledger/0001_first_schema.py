@@ -292,6 +292,15 @@ def upgrade() -> None:
         schema="ledger",
         postgresql_where=sa.text("chore = 'start'"),
     )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("key_digest", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+        schema="ledger",
+    )
+    op.create_index("sessions_by_expiry", "sessions", ["expires_at"], unique=False, schema="ledger")
     op.execute(sa.schema.CreateSequence(sa.Sequence("decision_sequence", schema="ledger")))
     _freeze()
 

@@ -1,17 +1,21 @@
 """`demo`: the outage story, on real databases and over real HTTP."""
 
 import secrets
+import sys
 import tempfile
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
 import typer
 
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.demo_project import DemoProject
+from syncledger.cli.demo_states import stage
 from syncledger.cli.serving import embedded, environment_of, upgrade_all
 from syncledger.embedded.cluster import Cluster
+from syncledger.embedded.folder import Clusters
 from syncledger.embedded.server import Server
 from syncledger.settings import PREFIX
 
@@ -25,7 +29,7 @@ _CHANGES = {
 }
 
 
-def demo() -> None:
+def demo(keep: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-demo-")))
         _step("Start two PostgreSQL clusters and the service.")
@@ -38,25 +42,29 @@ def demo() -> None:
         stack.callback(server.stop)
         server.start()
         http = stack.enter_context(httpx.Client(timeout=30, trust_env=False))
-        _tell(_Project(http, f"{server.url}/v1/projects/demo", admin_key), server, clusters.foundation)
+        project = DemoProject(http, server.url, admin_key)
+        _tell(project, server, clusters.foundation)
+        if keep:
+            _keep(project, server, clusters)
 
 
-class _Project:
-    def __init__(self, http: httpx.Client, url: str, admin_key: str) -> None:
-        self._http, self._url, self._keys = http, url, {"admin": admin_key}
-        self.call("admin", "PUT", "", 201, {})
-        for role in ("proposer", "reviewer", "operator"):
-            self._keys[role] = self.call("admin", "POST", "/keys", 201, {"subject": role, "roles": [role]})["key"]
+def _keep(project: DemoProject, server: Server, clusters: Clusters) -> None:
+    _step("More real faults leave a decision in each state.")
+    for decision in stage(project, clusters):
+        _fact(f"{decision['status']:<34}{decision['title']}")
+    _step(f"The console is at {server.url}/console. Sign in with one of these keys.")
+    for role in ("admin", "reviewer", "operator"):
+        _fact(f"{role:<10}{project.keys[role]}")
+    _step("Enter stops or starts Foundation. Ctrl-C ends the demo and deletes its data.")
+    foundation = clusters.foundation
+    with suppress(KeyboardInterrupt):
+        for _ in sys.stdin:
+            (foundation.stop if foundation.process else foundation.start)()
+            _fact(f"Foundation is {'running' if foundation.process else 'stopped'}")
+        threading.Event().wait()
 
-    def call(self, role: str, method: str, path: str, expected: int, body: object = None) -> Any:
-        headers = {"Authorization": f"Bearer {self._keys[role]}"}
-        answer = self._http.request(method, self._url + path, json=body, headers=headers)
-        if answer.status_code != expected:
-            raise CommandFailed(f"{method} {path} answered {answer.status_code}, not {expected}: {answer.text}")
-        return answer.json()
 
-
-def _tell(project: _Project, server: Server, foundation: Cluster) -> None:
+def _tell(project: DemoProject, server: Server, foundation: Cluster) -> None:
     _step("An agent files evidence, a candidate memory and a proposal.")
     cited = [project.call("proposer", "POST", "/evidence", 201, {"content": "Ada signed with Acme."})["id"]]
     project.call(
@@ -92,7 +100,7 @@ def _tell(project: _Project, server: Server, foundation: Cluster) -> None:
         _fact(f"{store:<11}{count} transition")
 
 
-def _shown(project: _Project, role: str, path: str, expected: int, body: object = None) -> Any:
+def _shown(project: DemoProject, role: str, path: str, expected: int, body: object = None) -> Any:
     decision = project.call(role, "POST", path, expected, body)
     status = typer.style(decision["status"], fg="green" if decision["final"] else "yellow", bold=True)
     _fact(f"{expected} {status}" + (f" ({decision['reason']})" if decision["reason"] else ""))

@@ -30,8 +30,12 @@ def migrate() -> None:
 
 
 @commands.command()
-def demo() -> None:
+def demo(
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Then leave the console up, with a decision in each state.")
+    ] = False,
+) -> None:
     """Show an approval surviving a Foundation outage, on temporary databases."""
     from syncledger.cli.demo import demo
 
-    demo()
+    demo(keep)

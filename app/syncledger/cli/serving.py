@@ -22,6 +22,7 @@ from sqlalchemy.exc import DBAPIError
 
 from syncledger.api.app import create_app
 from syncledger.cli.errors import CommandFailed
+from syncledger.console.app import with_console
 from syncledger.db.database import Database
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.migrations import UnfitDatabase, upgrade
@@ -60,7 +61,8 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 _settings()  # the file may have been edited
                 key_file = shlex.quote(str(folder / "admin.key"))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
-        typer.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (API reference at /docs)")
+        address = f"[{host}]" if ":" in host else host
+        typer.echo(f"Serving on http://{address}:{port} (console at /console, API reference at /docs)")
         uvicorn.run(
             "syncledger.cli.serving:worker",
             factory=True,
@@ -82,7 +84,7 @@ def worker() -> FastAPI:
 
     if parent := multiprocessing.parent_process():
         threading.Thread(target=follow, args=[parent], daemon=True).start()
-    return create_app()
+    return with_console(create_app())
 
 
 def migrate() -> None:

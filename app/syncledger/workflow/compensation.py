@@ -38,7 +38,7 @@ class Compensations:
 
         changes, baseline = {}, None
         if result := results.get(GRAPH):
-            transitions = await self._transitions(original, result["revision"], operations.graph)
+            transitions = await committed_transitions(self._graphs, original, result["revision"], operations.graph)
             if undo := graph.inverse(operations.graph, transitions):
                 # Bound to what the original left, not to today's graph: work that built on it makes this stale.
                 left = {ref: transition.after for ref, transition in transitions.items() if transition.after}
@@ -80,12 +80,14 @@ class Compensations:
             if transition.replay_id == decision.replay_id
         }
 
-    async def _transitions(
-        self, original: Proposal, revision: int, operations: list[Operation]
-    ) -> dict[Ref, graph.Transition]:
-        steps = by_element(operations)
-        images = await self._graphs.before_images(original.project, original.graph, revision, steps)
-        return {
-            ref: graph.Transition(before, reduce(lambda element, step: step[1].applied_to(element), steps[ref], before))
-            for ref, before in images.items()
-        }
+
+async def committed_transitions(
+    graphs: GraphReader, original: Proposal, revision: int, operations: list[Operation]
+) -> dict[Ref, graph.Transition]:
+    """From the graph's history. An element that the revision left as it was is not among them."""
+    steps = by_element(operations)
+    images = await graphs.before_images(original.project, original.graph, revision, steps)
+    return {
+        ref: graph.Transition(before, reduce(lambda element, step: step[1].applied_to(element), steps[ref], before))
+        for ref, before in images.items()
+    }

@@ -178,8 +178,12 @@ async def _filed(tx: Transaction, project: str, id: str) -> Filed:
     return Filed(proposal, await proposals.bodies_of(tx, proposal))
 
 
-def _own_or_reviewable(actor: Actor, proposal: Proposal) -> Proposal:
+def may_amend(actor: Actor, proposal: Proposal) -> bool:
     own = actor.subject == proposal.author and actor.may(Role.PROPOSER, Role.OPERATOR)
-    if not own and not actor.may(Role.REVIEWER):
+    return own or actor.may(Role.REVIEWER)
+
+
+def _own_or_reviewable(actor: Actor, proposal: Proposal) -> Proposal:
+    if not may_amend(actor, proposal):
         raise Forbidden("Only the proposal's author or a reviewer may do this.")
     return proposal

@@ -21,8 +21,10 @@ from syncledger.workflow.background import BackgroundLoop
 from syncledger.workflow.compensation import Compensations
 from syncledger.workflow.decisions import Decisions
 from syncledger.workflow.delivery import Courier
+from syncledger.workflow.dossiers import Dossiers
 from syncledger.workflow.events import Trail
 from syncledger.workflow.evidence import EvidenceFiles
+from syncledger.workflow.inbox import Inbox
 from syncledger.workflow.link import Link
 from syncledger.workflow.memories import MemoryFiles
 from syncledger.workflow.preview import Previews
@@ -32,6 +34,7 @@ from syncledger.workflow.records import Records
 from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
+from syncledger.workflow.sessions import Sessions
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 
@@ -69,6 +72,9 @@ class Service:
         self.auditor = Auditor(ledger, links, memories)
         self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
         self.trail = Trail(ledger)
+        self.sessions = Sessions(ledger, self.access)
+        self.inbox = Inbox(ledger)
+        self.dossiers = Dossiers(ledger, links, self.graphs, self.previews)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -1,0 +1,27 @@
+"""The demo's project, driven over HTTP by a key in each role."""
+
+import time
+from typing import Any
+
+import httpx
+
+from syncledger.cli.errors import CommandFailed
+
+
+class DemoProject:
+    def __init__(self, http: httpx.Client, url: str, admin_key: str) -> None:
+        self._http, self._url, self.keys = http, url, {"admin": admin_key}
+        self.call("admin", "PUT", "", 201, {})
+        for role in ("proposer", "reviewer", "operator"):
+            self.keys[role] = self.call("admin", "POST", "/keys", 201, {"subject": role, "roles": [role]})["key"]
+
+    def call(self, role: str, method: str, path: str, expected: int, body: object = None) -> Any:
+        address = self._url + (path if path.startswith("/v1") else f"/v1/projects/demo{path}")
+        answer = self._http.request(method, address, json=body, headers={"Authorization": f"Bearer {self.keys[role]}"})
+        if answer.status_code != expected:
+            raise CommandFailed(f"{method} {path} answered {answer.status_code}, not {expected}: {answer.text}")
+        return answer.json()
+
+    def until_healthy(self) -> None:
+        while not all(each["healthy"] for each in self.call("admin", "GET", "/v1/authorities", 200)["items"]):
+            time.sleep(0.05)

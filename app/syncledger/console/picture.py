@@ -1,0 +1,123 @@
+"""The geometry of the affected part of a graph. The template turns it into SVG, and escapes its text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from unicodedata import east_asian_width
+
+import msgspec
+
+from syncledger.authorities.graph.elements import Element, Ref
+from syncledger.console.layout import arrange
+from syncledger.workflow.dossiers import ChangeKind, ElementChange
+
+MOST_NODES, MOST_EDGES = 12, 16  # more could not be read
+NODE_WIDTH, NODE_HEIGHT = 172, 48
+COLUMN_GAP, ROW_GAP, MARGIN = 116, 22, 12
+LANE = 20  # between edges that join the same two nodes
+_UNTOUCHED = ElementChange("unchanged", None, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    id: str
+    kind: ChangeKind
+    caption: str
+    labels: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True, slots=True)
+class Arrow:
+    id: str
+    kind: ChangeKind
+    caption: str
+    path: str
+    x: float  # of the caption
+    y: float
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    boxes: list[Box]
+    arrows: list[Arrow]
+    drawn: int  # of the elements asked for
+    width: float
+    height: float
+    node_size: tuple[int, int] = NODE_WIDTH, NODE_HEIGHT
+
+
+_Edge = tuple[str, ChangeKind, Element]
+
+
+def draw(refs: Sequence[Ref], changes: Mapping[Ref, ElementChange]) -> Picture | None:
+    """As many of `refs` as fit, with the nodes that their edges join."""
+    nodes, edges = _as_many_as_fit(refs, changes)
+    if not nodes:
+        return None
+    places = arrange(nodes, [(each.endpoints[0], each.endpoints[1]) for _, _, each in edges])
+    boxes = {id: _box(id, changes.get(("node", id), _UNTOUCHED), *places[id]) for id in nodes}
+    parallel = defaultdict(list)
+    for edge in edges:
+        parallel[frozenset(edge[2].endpoints)].append(edge)
+    arrows = [_arrow(edge, boxes, n, len(group)) for group in parallel.values() for n, edge in enumerate(group)]
+
+    shown = {("node", id) for id in boxes} | {("edge", arrow.id) for arrow in arrows}
+    width = max([box.x + NODE_WIDTH for box in boxes.values()] + [arrow.x + COLUMN_GAP / 2 for arrow in arrows])
+    height = max(box.y for box in boxes.values()) + NODE_HEIGHT
+    return Picture(list(boxes.values()), arrows, len(shown.intersection(refs)), width + MARGIN, height + MARGIN)
+
+
+def _as_many_as_fit(refs: Sequence[Ref], changes: Mapping[Ref, ElementChange]) -> tuple[list[str], list[_Edge]]:
+    nodes: dict[str, None] = {}
+    edges: list[_Edge] = []
+    for kind, id in sorted(refs, key=lambda ref: ref[0] == "node"):
+        lines = list(_lines(id, changes[kind, id])) if kind == "edge" else []
+        needed = dict.fromkeys([id] if kind == "node" else (end for _, _, each in lines for end in each.endpoints))
+        if len(nodes | needed) <= MOST_NODES and len(edges) + len(lines) <= MOST_EDGES:
+            nodes |= needed
+            edges += lines
+    return list(nodes), edges
+
+
+def _lines(id: str, change: ElementChange) -> Iterator[_Edge]:
+    before, after = change.before, change.after
+    if before and after and before.endpoints != after.endpoints:
+        yield from ((id, "removed", before), (id, "added", after))
+    elif element := after or before:
+        yield id, change.kind, element
+
+
+def _box(id: str, change: ElementChange, column: int, row: float) -> Box:
+    element = change.after or change.before or Element({})
+    name = bytes(element.properties.get("name", b""))
+    caption = (name.startswith(b'"') and msgspec.json.decode(name, type=str)) or id
+    x, y = MARGIN + column * (NODE_WIDTH + COLUMN_GAP), MARGIN + row * (NODE_HEIGHT + ROW_GAP)
+    return Box(id, change.kind, _fitted(caption, 18), _fitted(", ".join(element.labels or ()), 21), x, y)
+
+
+def _arrow(edge: _Edge, boxes: Mapping[str, Box], lane: int, lanes: int) -> Arrow:
+    id, kind, element = edge
+    source, target = (boxes[end] for end in element.endpoints)
+    shift = (lane - (lanes - 1) / 2) * min(LANE, NODE_HEIGHT / lanes)
+    x1, y1 = source.x + NODE_WIDTH * (source.x <= target.x), source.y + NODE_HEIGHT / 2 + shift
+    x2, y2 = target.x + NODE_WIDTH * (source.x >= target.x), target.y + NODE_HEIGHT / 2 + shift
+    if source.x == target.x:  # out to the right and back
+        loop = 8 * (source is target)
+        y1, y2, bend = y1 - loop, y2 + loop, x1 + COLUMN_GAP * 0.6
+        x = x1 + COLUMN_GAP / 2
+    else:
+        bend = x = (x1 + x2) / 2
+    path = f"M{x1:g} {y1:g}C{bend:g} {y1:g} {bend:g} {y2:g} {x2:g} {y2:g}"
+    return Arrow(id, kind, _fitted(element.type or "", 13), path, x, (y1 + y2) / 2)
+
+
+def _fitted(text: str, room: int) -> str:
+    """A Chinese character takes the room of two letters."""
+    used = 0
+    for index, character in enumerate(text):
+        used += 2 if east_asian_width(character) in "WF" else 1
+        if used > room:
+            return text[: index - 1] + "…"
+    return text

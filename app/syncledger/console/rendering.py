@@ -1,0 +1,77 @@
+"""The templates, and how values read in them."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from syncledger.console import addresses, wording
+from syncledger.domain import limits
+from syncledger.domain.values import fingerprint, now
+
+STATIC = Path(__file__).with_name("static")
+# A browser drops these or lets them reorder the text around them, and a reviewer would approve what they never saw.
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+
+
+def render(template: str, **context: object) -> str:
+    return _templates.get_template(template).render(context)
+
+
+def _visible(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNSEEN.sub(lambda found: f"\\u{{{ord(found[0]):x}}}", value)
+    return value
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+
+
+def _as_prose(value: msgspec.Raw) -> str:
+    """A JSON string without its quotes. Any other value stays JSON, with its numbers as they were filed."""
+    return msgspec.json.decode(value, type=str) if bytes(value).startswith(b'"') else _as_json(value)
+
+
+def _age(moment: datetime) -> str:
+    seconds = (now() - moment).total_seconds()
+    for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit}"
+    return "< 1 min"
+
+
+def _counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "age": _age,
+    "counted": _counted,
+    "json": _as_json,
+    "number": "{:,}".format,
+    "prose": _as_prose,
+    "store": wording.store,
+    "utc": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+}
+_templates.globals |= {
+    "ROOT": addresses.ROOT,
+    "address": addresses.address,
+    "panel_of": addresses.panel_of,
+    "limits": limits,
+    "wording": wording,
+    # In each static file's address, so that no browser pairs new pages with an old stylesheet.
+    "static_version": fingerprint(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir())))[-12:],
+}

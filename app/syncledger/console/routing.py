@@ -1,0 +1,130 @@
+"""What every console request goes through: admit, recognise the browser, check its form, and show failures."""
+
+import hmac
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect
+
+from syncledger.api.replies import field_errors
+from syncledger.console.addresses import ROOT, SIGN_IN, address
+from syncledger.console.rendering import render
+from syncledger.domain import limits
+from syncledger.domain.access import Actor, Caller, Role
+from syncledger.domain.problems import BodyTooLarge, Forbidden, InvalidRequest, Overloaded, Problem, Unauthenticated
+from syncledger.domain.values import fingerprint_of
+from syncledger.workflow.failures import as_problem
+from syncledger.workflow.service import Service
+
+Model = TypeVar("Model", bound=BaseModel)
+
+COOKIE = "syncledger_session"
+# The longest reason, at four bytes a character and three for each escaped byte, and the fields beside it.
+FORM_BYTES = 12 * limits.REASON_LENGTH + 8192
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Visit(Request):
+    """A request whose form, if it has one, came from one of our own pages."""
+
+    service: Service
+    caller: Caller  # not set on the sign-in page
+    token: str
+    fields: dict[str, str]
+
+    @property
+    def form_token(self) -> str:
+        """Neither another site nor a reader of the ledger can work it out."""
+        return fingerprint_of(["form", self.token])
+
+    async def actor(self, project: str, *roles: Role) -> Actor:
+        return await self.service.projects.actor(self.caller, project, *roles)
+
+    def filled(self, form: type[Model]) -> Model:
+        try:
+            return form.model_validate(self.fields)
+        except ValidationError as invalid:
+            raise _invalid([each | {"loc": ("form", *each["loc"])} for each in invalid.errors()]) from None
+
+    def show(self, template: str, problem: Problem | None = None, **context: object) -> Response:
+        visitor = getattr(self, "caller", None)
+        html = render(template, visitor=visitor, form_token=self.form_token, problem=problem, **context)
+        return HTMLResponse(html, problem.status if problem else 200)
+
+
+class Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            visit = Visit(request.scope, request.receive)
+            visit.service, load = request.app.state.service, request.app.state.load
+            visit.token, visit.fields = visit.cookies.get(COOKIE, ""), {}
+            load.requests += 1
+            try:
+                if load.requests > visit.service.settings.max_requests:
+                    raise Overloaded
+                if self.path != SIGN_IN:
+                    visit.caller = await visit.service.sessions.caller(visit.token)
+                if visit.method == "POST":
+                    visit.fields = await _form(visit)
+                response = await handle(visit)
+            except Exception as error:
+                response = _failure(visit, error)
+            finally:
+                load.requests -= 1
+            response.headers.update(_HEADERS)
+            return response
+
+        return guarded
+
+
+def router(prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=ROOT + prefix, route_class=Route, include_in_schema=False)
+
+
+def see(page: str) -> Response:
+    return RedirectResponse(page, 303)
+
+
+async def _form(visit: Visit) -> dict[str, str]:
+    body = b""
+    async for chunk in visit.stream():
+        body += chunk
+        if len(body) > FORM_BYTES:
+            raise BodyTooLarge(f"This form is too large. A reason may have {limits.REASON_LENGTH:,} characters.")
+    # A browser sends each line break as two characters, having counted it as one.
+    fields = {name: value.replace("\r\n", "\n") for name, value in QueryParams(body).items()}
+    ours = visit.token and hmac.compare_digest(fields.pop("form_token", "").encode(), visit.form_token.encode())
+    if not ours or visit.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise Forbidden("This form is out of date or came from another site, so nothing was done. Load the page again.")
+    return fields
+
+
+def _invalid(errors: Any) -> InvalidRequest:
+    return InvalidRequest.listing(field_errors(errors, None))
+
+
+def _failure(visit: Visit, error: Exception) -> Response:
+    if isinstance(error, Unauthenticated):
+        wanted = visit.url.path + f"?{visit.url.query}" * bool(visit.url.query)
+        return see(address(SIGN_IN, next=wanted if visit.method == "GET" and wanted != ROOT else None))
+    if isinstance(error, RequestValidationError):
+        error = _invalid(error.errors())
+    elif isinstance(error, ClientDisconnect):
+        error = InvalidRequest.at("", "The form ended early.")
+    return visit.show("problem.html", as_problem(error))
