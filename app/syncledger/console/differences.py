@@ -12,7 +12,7 @@ class Difference:
     """Values are JSON, so that 1 and "1" differ. None is a field that is absent."""
 
     name: str
-    is_property: bool  # a property may be called "type" or "labels" too
+    is_property: bool  # a property may be called "labels" too
     before: str | None
     after: str | None
 
@@ -28,7 +28,12 @@ def differences(change: ElementChange) -> list[Difference]:
 def _fields(element: Element | None) -> dict[tuple[str, bool], str]:
     if element is None:
         return {}
-    own = {(name, False): getattr(element, name) for name in ("labels", "type", "source", "target")}
-    fields = {key: value for key, value in own.items() if value}
-    fields |= {(name, True): value for name, value in element.properties.items()}
-    return {key: canonical(value).decode() for key, value in fields.items()}
+    if element.endpoints:
+        own = {("joins", False): "{} – {} → {}".format(*map(_json, (element.source, element.type, element.target)))}
+    else:
+        own = {("labels", False): ", ".join(map(_json, element.labels))} if element.labels else {}
+    return own | {(name, True): _json(value) for name, value in element.properties.items()}
+
+
+def _json(value: object) -> str:
+    return canonical(value).decode()

@@ -14,7 +14,6 @@ from syncledger.workflow.dossiers import ChangeKind, ElementChange
 MOST_NODES, MOST_EDGES = 12, 16  # more could not be read
 NODE_WIDTH, NODE_HEIGHT = 172, 48
 COLUMN_GAP, ROW_GAP, MARGIN = 116, 22, 12
-LANE = 20  # between edges that join the same two nodes
 _UNTOUCHED = ElementChange("unchanged", None, None)
 
 
@@ -49,6 +48,7 @@ class Picture:
 
 
 _Edge = tuple[str, ChangeKind, Element]
+_Point = tuple[float, float]
 
 
 def draw(refs: Sequence[Ref], changes: Mapping[Ref, ElementChange]) -> Picture | None:
@@ -58,10 +58,8 @@ def draw(refs: Sequence[Ref], changes: Mapping[Ref, ElementChange]) -> Picture |
         return None
     places = arrange(nodes, [(each.endpoints[0], each.endpoints[1]) for _, _, each in edges])
     boxes = {id: _box(id, changes.get(("node", id), _UNTOUCHED), *places[id]) for id in nodes}
-    parallel = defaultdict(list)
-    for edge in edges:
-        parallel[frozenset(edge[2].endpoints)].append(edge)
-    arrows = [_arrow(edge, boxes, n, len(group)) for group in parallel.values() for n, edge in enumerate(group)]
+    ports = _ports(edges, boxes)
+    arrows = [_arrow(edge, ports[index, 0], ports[index, 1]) for index, edge in enumerate(edges)]
 
     shown = {("node", id) for id in boxes} | {("edge", arrow.id) for arrow in arrows}
     width = max([box.x + NODE_WIDTH for box in boxes.values()] + [arrow.x + COLUMN_GAP / 2 for arrow in arrows])
@@ -97,18 +95,25 @@ def _box(id: str, change: ElementChange, column: int, row: float) -> Box:
     return Box(id, change.kind, _fitted(caption, 18), _fitted(", ".join(element.labels or ()), 21), x, y)
 
 
-def _arrow(edge: _Edge, boxes: Mapping[str, Box], lane: int, lanes: int) -> Arrow:
-    id, kind, element = edge
-    source, target = (boxes[end] for end in element.endpoints)
-    shift = (lane - (lanes - 1) / 2) * min(LANE, NODE_HEIGHT / lanes)
-    x1, y1 = source.x + NODE_WIDTH * (source.x <= target.x), source.y + NODE_HEIGHT / 2 + shift
-    x2, y2 = target.x + NODE_WIDTH * (source.x >= target.x), target.y + NODE_HEIGHT / 2 + shift
-    if source.x == target.x:  # out to the right and back
-        loop = 8 * (source is target)
-        y1, y2, bend = y1 - loop, y2 + loop, x1 + COLUMN_GAP * 0.6
-        x = x1 + COLUMN_GAP / 2
-    else:
-        bend = x = (x1 + x2) / 2
+def _ports(edges: Sequence[_Edge], boxes: Mapping[str, Box]) -> dict[tuple[int, int], _Point]:
+    """Where each end of each edge meets its node. At one shared point, no arrowhead could be told from another's."""
+    sides = defaultdict(list)
+    for index, (_, _, element) in enumerate(edges):
+        ends = [boxes[id] for id in element.endpoints]
+        for end, (near, far) in enumerate((ends, ends[::-1])):
+            sides[near.x + NODE_WIDTH * (near.x <= far.x), near.y].append((far.y, index, end))
+    return {
+        (index, end): (x, top + NODE_HEIGHT * (rank + 0.5) / len(side))
+        for (x, top), side in sides.items()
+        for rank, (_, index, end) in enumerate(sorted(side))
+    }
+
+
+def _arrow(edge: _Edge, start: _Point, finish: _Point) -> Arrow:
+    (id, kind, element), (x1, y1), (x2, y2) = edge, start, finish
+    bend = x = (x1 + x2) / 2
+    if x1 == x2:  # within a column: out to the right and back
+        bend, x = x1 + COLUMN_GAP * 0.6, x1 + COLUMN_GAP / 2
     path = f"M{x1:g} {y1:g}C{bend:g} {y1:g} {bend:g} {y2:g} {x2:g} {y2:g}"
     return Arrow(id, kind, _fitted(element.type or "", 13), path, x, (y1 + y2) / 2)
 

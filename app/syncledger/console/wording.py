@@ -60,7 +60,7 @@ _SITUATIONS = {
     "exhausted": Situation(
         "exhausted",
         "Out of attempts",
-        "Every attempt to reach {store} is spent",
+        "{store} owes its part, and retries have stopped",
         "Find the cause in the attempts below, then reopen the decision or cancel it.",
         ("reopen", "cancel"),
     ),

@@ -62,7 +62,7 @@ def _shelf(*conditions: ColumnElement[bool], order: Order = "asc") -> _Merged[En
 
 
 def _located() -> Select[Any]:
-    def by(id: ColumnElement[str], project: ColumnElement[str], proposal_id: ColumnElement[str]) -> Select[Any]:
+    def by(id: ColumnElement[str], project: ColumnElement[str], proposal_id: ColumnElement[str]) -> Select[str, str]:
         return select(project, proposal_id.label("id")).where(project == any_(_PROJECTS), id == bindparam("wanted"))
 
     frozen = tables.decisions.c

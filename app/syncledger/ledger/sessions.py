@@ -6,8 +6,9 @@ from msgspec import Struct
 from sqlalchemy import Index, Table, Text, bindparam, delete, or_, select
 
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Insert, Query, matching, write
+from syncledger.db.rows import Query, matching
 from syncledger.db.schema import Name, Time, key, required
+from syncledger.db.writes import Insert, write
 from syncledger.ledger.tables import metadata
 
 sessions = Table(

@@ -19,6 +19,8 @@ function update(page) {
       if (twin && old.matches("details")) twin.open = old.open;
       else twin?.replaceWith(old);
     }
+    // A refused action's message is about a standing that has now passed.
+    if (fresh.id === "summary") main.querySelector(":scope > [role=alert]")?.remove();
     Object.assign(region.dataset, fresh.dataset);
     region.replaceChildren(...fresh.childNodes);
   }
