@@ -142,7 +142,7 @@ def test_recover_all_counts_first_and_takes_only_what_it_counted(project, page_o
     counted = backlog(project, [project.proposal() for _ in range(3)])
     page = page_of("operator")
     press(page, "Recover all…")
-    expect(page.locator("#recovery h2")).to_have_text("3 decisions would be retried")
+    expect(page.locator("#recovery h2")).to_have_text("3 decisions to recover")
     assert {facts(project.decision(each), "foundation")[2] for each in counted} == {1}
 
     later = pending(project)

@@ -65,7 +65,8 @@ async def show_inbox(visit: Visit, filter: Annotated[Filter, Query()]) -> Respon
 
 
 @routes.get("/")
-async def drop_slash() -> Response:
+@routes.get("/recoveries")  # where a count leaves the browser
+async def return_to_inbox() -> Response:
     return see(ROOT)
 
 

@@ -92,7 +92,7 @@ def _box(id: str, change: ElementChange, column: int, row: float) -> Box:
     name = bytes(element.properties.get("name", b""))
     caption = (name.startswith(b'"') and msgspec.json.decode(name, type=str)) or id
     x, y = MARGIN + column * (NODE_WIDTH + COLUMN_GAP), MARGIN + row * (NODE_HEIGHT + ROW_GAP)
-    return Box(id, change.kind, _fitted(caption, 18), _fitted(", ".join(element.labels or ()), 21), x, y)
+    return Box(id, change.kind, _fitted(caption, 16), _fitted(", ".join(element.labels or ()), 21), x, y)
 
 
 def _ports(edges: Sequence[_Edge], boxes: Mapping[str, Box]) -> dict[tuple[int, int], _Point]:
