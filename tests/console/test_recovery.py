@@ -177,3 +177,26 @@ def test_the_panel_claims_no_before_while_the_graph_is_down(project, page_of, st
         page.goto(panel(project, subject))
         expect(page.locator(".value")).to_have_text([tier])
         expect(page.locator("main")).to_contain_text(caveat)
+
+
+def test_recover_all_reopens_an_exhausted_rejection_when_asked(project, page_of, stack):
+    proposal = project.propose(memory("activate", project.candidate("m")))
+    stack.proxies["foundation"].cut()
+    decision = project.reject(proposal, 202)
+    for _ in range(4):
+        project.retry(decision, 202)
+    project.heal()
+    page = page_of("admin")
+    page.goto(panel(project, decision))
+    expect(page.locator("#continues strong")).to_have_text("The rejection by reviewer")
+
+    page.goto("/console")
+    press(page, "Recover all…")
+    expect(page.locator("#recovery h2")).to_have_text("0 decisions to recover")
+    page.get_by_text("Also reopen").click()
+    page.fill("#reopen-reason", "Foundation is mended.")
+    page.get_by_role("button", name="Recover", exact=True).click()
+    expect(page.locator("#recovery h2")).to_have_text("1 of 1 decision recovered")
+    assert project.memory("m")["state"] == "rejected"
+    page.goto(panel(project, decision))
+    expect(page.locator("#verdict")).to_contain_text("Foundation rejected any memory")
