@@ -23,9 +23,11 @@ from syncledger.workflow.batcher import HEAVY_LANES
 from syncledger.workflow.compensation import Compensations
 from syncledger.workflow.decisions import Decisions
 from syncledger.workflow.delivery import Courier
+from syncledger.workflow.dossiers import Dossiers
 from syncledger.workflow.events import Trail
 from syncledger.workflow.evidence import EvidenceFiles
 from syncledger.workflow.feed import Feed
+from syncledger.workflow.inbox import Inbox
 from syncledger.workflow.link import Link
 from syncledger.workflow.members import Members
 from syncledger.workflow.memories import MemoryFiles
@@ -37,6 +39,7 @@ from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
 from syncledger.workflow.tokens import tokens_for
+from syncledger.workflow.sessions import Sessions
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 
@@ -78,6 +81,9 @@ class Service:
         self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
         self.trail = Trail(ledger)
         self.feed = Feed(ledger, settings.max_streams)
+        self.sessions = Sessions(ledger, self.access)
+        self.inbox = Inbox(ledger)
+        self.dossiers = Dossiers(ledger, links, self.graphs, self.previews)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
