@@ -1,0 +1,1 @@
+"""Graph files: importing them as proposals, and exporting a stored graph. Only ever through the client."""

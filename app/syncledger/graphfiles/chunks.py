@@ -1,0 +1,64 @@
+"""Packs operations into proposals that stay under the limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from syncledger.client.wire import encode
+from syncledger.domain import limits
+from syncledger.domain.values import canonical
+from syncledger.graphfiles.model import GraphFileError, brief
+
+if TYPE_CHECKING:
+    from syncledger.api.views.proposals import GraphOperationView as Operation
+
+# Well under the limit, since approving a chunk must fit the Graph's deadline. One larger element goes alone.
+CHUNK_BYTES = limits.BODY_BYTES // 4
+# Leaves room for the title, the evidence id and an edge's endpoints.
+ELEMENT_BYTES = limits.BODY_BYTES - 16 * 1024
+
+Ref = tuple[str, str]
+
+
+@dataclass(slots=True)
+class Chunk:
+    operations: dict[Ref, Operation] = field(default_factory=dict)
+    size: int = 0
+    after_earlier: bool = False  # deletes a node that has more edges than one proposal can delete
+
+    def take(self, operation: Operation, needs: Iterable[Operation], most_bytes: int = CHUNK_BYTES) -> bool:
+        """Adds it with what it needs, if there is room."""
+        new = {ref: each for each in needs if (ref := ref_of(each)) not in self.operations}
+        new[ref_of(operation)] = operation
+        size = self.size + len(canonical(list(new.values())))
+        if size > most_bytes or len(self.operations) + len(new) > limits.OPERATIONS:
+            return False
+        self.operations |= new
+        self.size = size
+        return True
+
+
+def ref_of(operation: Operation) -> Ref:
+    return operation["op"].partition("_")[2], operation["id"]
+
+
+def pack(operations: Iterable[Operation], needs: Callable[[Operation], Iterable[Operation]]) -> list[Chunk]:
+    chunks: list[Chunk] = []
+    for operation in operations:
+        if not chunks or not chunks[-1].take(operation, needs(operation)):
+            chunks.append(_starting_with(operation, list(needs(operation))))
+    return chunks
+
+
+def _starting_with(operation: Operation, needs: list[Operation]) -> Chunk:
+    if len(encode(operation)) > ELEMENT_BYTES:
+        kind, id = ref_of(operation)
+        raise GraphFileError(
+            f"The {kind} {brief(id)} is larger than a request may be (16 MiB). Shorten its properties."
+        )
+    chunk = Chunk()
+    if not chunk.take(operation, needs, CHUNK_BYTES if operation["op"] == "delete_node" else limits.BODY_BYTES):
+        chunk.after_earlier = chunk.take(operation, ())
+    return chunk

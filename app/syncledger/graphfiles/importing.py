@@ -1,0 +1,114 @@
+"""Files the difference between a file and a stored graph as ordinary proposals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from syncledger.client import Client
+from syncledger.domain.values import fingerprint, fingerprint_of
+from syncledger.graphfiles.chunks import Chunk, pack, ref_of
+from syncledger.graphfiles.difference import Difference
+from syncledger.graphfiles.matching import Dangling, fit
+from syncledger.graphfiles.model import Graph, some
+from syncledger.graphfiles.stored import Track, fetch
+
+if TYPE_CHECKING:
+    from syncledger.api.views.proposals import GraphOperationView as Operation
+    from syncledger.api.views.proposals import ProposalSummaryView
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The evidence for an import."""
+
+    file: str
+    digest: str
+    size: int
+
+    @classmethod
+    def of(cls, name: str, data: bytes) -> Source:
+        return cls(name.encode(errors="replace").decode(), fingerprint(data), len(data))
+
+    @property
+    def mark(self) -> str:
+        """In each title, by which a later import of the same file finds what still waits for review."""
+        return f"({self.digest[:19]})"
+
+
+@dataclass(slots=True)
+class Plan:
+    source: Source
+    graph: str
+    counts: dict[str, dict[str, int]]
+    notes: list[str]
+    chunks: list[Chunk] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)  # open proposals that hold part of the difference already
+    evidence_id: str | None = None
+
+
+def draw_up(
+    client: Client, source: Source, wanted: Graph, graph: str, prune: bool, dangling: Dangling, track: Track
+) -> Plan:
+    """Changes nothing. Whatever is wrong with the file is raised here, before anything is filed."""
+    # Before the graph is read, or one approved in between would be in neither.
+    waiting = _open_parts(client, source, graph)
+    stored, _ = fetch(client, graph, track)
+    fit(wanted, stored, dangling)
+    difference = Difference(wanted, stored, prune)
+    plan = Plan(source, graph, difference.counts, wanted.notes)
+
+    owed = {ref_of(operation): operation for operation in difference.operations()}
+    for proposal in track(waiting, "Reading open proposals", len(waiting)):
+        filed = client.get_proposal(proposal["id"])["changes"].get("graph", [])
+        covered = [ref for each in filed if (ref := ref_of(each)) in owed and _essence(owed[ref]) == _essence(each)]
+        for ref in covered:
+            owed.pop(ref, None)
+        if covered:
+            plan.waiting.append(proposal["id"])
+            plan.evidence_id = proposal["evidence_ids"][0]
+    plan.chunks = pack(owed.values(), difference.needs)
+    plan.notes += _warnings(client, plan, difference)
+    return plan
+
+
+def file(client: Client, plan: Plan, track: Track) -> list[str]:
+    """Returns the proposals' ids. If it is interrupted, a new plan has just the rest."""
+    if not plan.chunks:
+        return []
+    source = plan.source
+    if plan.evidence_id is None or client.get_evidence(plan.evidence_id)["withdrawal"]:
+        content = {"file": source.file, "digest": source.digest, "bytes": source.size}
+        plan.evidence_id = client.add_evidence(content, source.file)["id"]
+    ids, total = [], len(plan.waiting) + len(plan.chunks)
+    for part, chunk in enumerate(track(plan.chunks, "Filing proposals", len(plan.chunks)), len(plan.waiting) + 1):
+        title = f"Import {source.file} {source.mark}, part {part} of {total}"
+        proposal = client.propose(
+            title + ", after the earlier parts" * chunk.after_earlier,
+            evidence_ids=[plan.evidence_id],
+            changes={"graph": list(chunk.operations.values())},
+            graph=plan.graph,
+        )
+        ids.append(proposal["id"])
+    return ids
+
+
+def _open_parts(client: Client, source: Source, graph: str) -> list[ProposalSummaryView]:
+    mine = client.me()["subject"], graph
+    found = client.proposals(status="open")
+    return [each for each in found if (each["author"], each["graph"]) == mine and source.mark in each["title"]]
+
+
+def _essence(operation: Operation) -> str:
+    """The service fills in empty fields."""
+    return fingerprint_of({name: value for name, value in operation.items() if value})
+
+
+def _warnings(client: Client, plan: Plan, difference: Difference) -> Iterator[str]:
+    if replaced := difference.replaced_edges:
+        yield f"Stored edges are replaced by ones with other endpoints or types: {len(replaced):,} ({some(replaced)})."
+    if any(chunk.after_earlier for chunk in plan.chunks):
+        yield "A node to delete has more edges than one proposal can hold, so approve the parts in order."
+    if len(plan.chunks) > 1 and client.get_project()["policy"]["baseline"] == "graph":
+        yield "The project's baseline policy is 'graph', so refresh each part after the one before it is approved."

@@ -1,0 +1,176 @@
+"""Files as real tools write them."""
+
+import io
+import json
+import re
+
+import networkx
+import pytest
+
+from syncledger.graphfiles import files, graphml, nodelink
+from syncledger.graphfiles.model import GraphFileError, Node
+from syncledger.graphfiles.vocabulary import Vocabulary
+
+AB = '<node id="a"/><node id="b"/>'
+
+
+def xml(body, keys="", edges="directed"):
+    namespaces = 'xmlns="http://graphml.graphdrawing.org/xmlns" xmlns:y="http://www.yworks.com/xml/graphml"'
+    return f'<graphml {namespaces}>{keys}<graph edgedefault="{edges}">{body}</graph></graphml>'
+
+
+def key(name, type="string", default="", more='for="node"'):
+    return f'<key id="{name}" attr.name="{name}" attr.type="{type}" {more}>{default}</key>'
+
+
+def with_value(type, text):
+    return xml(f'<node id="a"><data key="v">{text}</data></node>', key("v", type))
+
+
+def read(content, encoding="utf-8", **named):
+    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    return files.read(text.encode(encoding), graphml if text.startswith("<") else nodelink, Vocabulary(**named))
+
+
+def edges(graph):
+    return [(*edge.shape, edge.properties) for edge in (*graph.edges.values(), *graph.unnamed_edges)]
+
+
+def as_graphml(graph):
+    networkx.write_graphml(graph, file := io.BytesIO())
+    return file.getvalue().decode()
+
+
+@pytest.mark.parametrize("kind", [networkx.Graph, networkx.DiGraph, networkx.MultiGraph, networkx.MultiDiGraph])
+@pytest.mark.parametrize(
+    "write", [as_graphml, *(lambda g, n=name: networkx.node_link_data(g, edges=n) for name in ("links", "edges"))]
+)
+def test_what_networkx_writes(kind, write):
+    written = kind()
+    written.add_node(1, name="由", age=36, tall=True, score=0.5)
+    written.add_edges_from([(1, 2, {"w": 1}), (1, 2, {"w": 2}), (2, 3, {"w": 3}), (3, 3, {"w": 4})])
+    graph = read(write(written))
+
+    assert graph.nodes == {str(id): Node([], data) for id, data in written.nodes(data=True)}
+    assert edges(graph) == [(str(a), str(b), "RELATED_TO", data) for a, b, data in written.edges(data=True)]
+    assert not graph.edges
+    assert {edge.directed for edge in graph.unnamed_edges} == {written.is_directed()}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("content", [xml('<node id="é"/>'), {"nodes": [{"id": "é"}], "links": []}])
+def test_a_byte_order_mark(content, encoding):
+    assert list(read(content, encoding).nodes) == ["é"]
+
+
+def test_neo4j():
+    body = """<node id="n0" labels=":Person:Author"><data key="name">Ada</data><data key="years">[1,2]</data></node>
+        <edge id="e0" source="n0" target="n0" label="KNOWS"><data key="type">well</data></edge>
+        <edge id="e1" source="n0" target="n0" label="LIKES"/>"""
+    keys = '<key id="name"/><key id="type"/>' + key("years", "long", more='attr.list="long"')
+    graph = read(xml(body, keys), id_from="name")
+    assert graph.nodes == {"Ada": Node(["Person", "Author"], {"name": "Ada", "years": [1, 2]})}
+    assert edges(graph) == [("Ada", "Ada", "KNOWS", {"type": "well"}), ("Ada", "Ada", "LIKES", {})]
+    assert list(graph.edges) == ["e0", "e1"]
+
+
+def test_yed_with_a_group():
+    label = '<data key="g"><y:ShapeNode><y:NodeLabel>Ada</y:NodeLabel></y:ShapeNode></data>'
+    body = f'<node id="group"><graph><node id="a">{label}</node><edge source="a" target="group"/></graph></node>'
+    graph = read(xml(body, '<key id="g" yfiles.type="nodegraphics"/>' + key("note", default="<default/>")))
+    assert graph.nodes == {"group": Node([], {}), "a": Node([], {"label": "Ada"})}
+    assert edges(graph) == [("a", "group", "RELATED_TO", {})]
+
+
+def test_defaults_mixed_directions_and_no_namespace():
+    body = f'{AB}<edge source="b" target="a"/><edge source="a" target="b" directed="true"><data key="w">2</data></edge>'
+    text = xml(body, key("w", "double", "<default> 1.5 </default>", 'for="edge"'), "undirected")
+    graph = read(re.sub(r' xmlns="[^"]*"', "", text))
+    found = [(edge.source, edge.directed, edge.properties) for edge in graph.unnamed_edges]
+    assert found == [("b", False, {"w": 1.5}), ("a", True, {"w": 2.0})]
+    assert graph.nodes["a"].properties == {}
+
+
+def test_repeated_edge_ids_are_kept_as_keys():
+    graph = read(xml(f'{AB}<edge id="knows" source="a" target="b"/><edge id="knows" source="b" target="a"/>'))
+    assert [edge.properties for edge in graph.unnamed_edges] == [{"key": "knows"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("type", "text", "properties"),
+    [
+        ("boolean", "\n True ", {"v": True}),
+        ("long", "9007199254740993", {"v": 2**53 + 1}),
+        ("string", " 007 ", {"v": " 007 "}),
+        ("string", "", {"v": ""}),
+        ("int", "", {}),
+        ("double", "NaN", {}),
+    ],
+)
+def test_graphml_values(type, text, properties):
+    graph = read(with_value(type, text))
+    assert graph.nodes["a"].properties == properties
+    assert bool(graph.notes) == (not properties)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "ends", "named", "expected"),
+    [
+        ([{"name": "a"}, {"name": "b"}], (1, 0), {}, ("1", "0")),
+        ([{"name": "a"}, {"name": "b"}], (1, 0), {"id_from": "name"}, ("b", "a")),
+        ([{"name": "a"}, {"name": "b"}], ("b", "a"), {"id_from": "name"}, ("b", "a")),
+        ([{"id": "a"}, {"id": "b"}], (1, 0), {}, ("b", "a")),
+        ([{"id": "a"}, {"id": "b"}], ({"id": "b", "x": 1}, {"id": "a"}), {}, ("b", "a")),
+        ([{"id": 1}, {"id": 0}], (1, 0.0), {}, ("1", "0")),
+        ([{"id": [0, 1]}], ([0, 1], [0, 1]), {}, ("[0, 1]", "[0, 1]")),
+    ],
+)
+def test_the_ways_in_which_a_link_names_its_nodes(nodes, ends, named, expected):
+    graph = read({"nodes": nodes, "links": [{"source": ends[0], "target": ends[1]}]}, **named)
+    assert edges(graph) == [(*expected, "RELATED_TO", {})]
+    assert set(expected) == graph.nodes.keys()
+
+
+def test_named_attributes():
+    content = {"nodes": [{"id": "a", "kind": "Person"}], "edges": [{"source": "a", "target": "a", "rel": "KNOWS"}]}
+    graph = read(content, labels_from="kind", type_from="rel")
+    assert (graph.nodes["a"], edges(graph)) == (Node(["Person"], {}), [("a", "a", "KNOWS", {})])
+    with pytest.raises(GraphFileError, match="No edge has the attribute 'rell'"):
+        read(content, type_from="rell")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "Not JSON"),
+        ("[]", "not node-link"),
+        ({"nodes": [], "relationships": []}, "not node-link"),
+        ({"nodes": ["a"], "edges": []}, "/nodes must be a list of objects"),
+        ({"nodes": [], "edges": [{"a": 1}], "links": [{"b": 1}]}, "both 'edges' and 'links'"),
+        ({"nodes": [{"id": "a"}, {}], "edges": []}, "/nodes/1 has no 'id'"),
+        ({"nodes": [{"id": "a"}], "edges": [{"from": "a"}]}, "/edges/0 has no 'source'"),
+        ({"nodes": [{"id": 1, "v": 1}, {"id": "1", "v": True}], "edges": []}, "Two different nodes have the id '1'"),
+        ({"nodes": [{"id": "a\n"}], "edges": []}, "no control"),
+        ({"nodes": [{"id": "a" * 513}], "edges": []}, "1 to 512"),
+        ({"nodes": [{"id": "a", "labels": [{}]}], "edges": []}, "label or type {}"),
+        ({"nodes": [{"id": "a", "v": float("nan")}], "edges": []}, "/nodes/0/v"),
+        ({"nodes": [{"id": "a", "v": 1, "properties": {"v": 2}}], "edges": []}, "two values for 'v'"),
+        ('{"nodes": [{"id": "a", "v": 1, "v": 2}], "edges": []}', "/nodes/0/v: This key appears twice"),
+        (xml(AB)[:-5], "line 1"),
+        ("<gexf/>", "starts with <gexf>"),
+        (xml("</graph><graph>"), "this has 2"),
+        (xml("<hyperedge/>"), "hyperedge"),
+        (xml("<node/>"), "<node> has no 'id'"),
+        (xml('<node id="a"><data key="v">1</data></node>'), "no <key> declares 'v'"),
+        (with_value("int", "1,5"), "node 'a' .*1,5"),
+        (with_value("boolean", "yes"), "'yes' is not true or false"),
+        (with_value("double", "INF"), "'v' is infinite"),
+        (with_value("string", "a <b>bold</b> claim"), "'v' holds XML elements"),
+        (with_value("string", 'a</data><data key="v">b'), "'v' is given twice"),
+        (with_value("date", "x"), "unknown type"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_refusal_names_its_cause(content, cause):
+    with pytest.raises(GraphFileError, match=cause):
+        read(content)
