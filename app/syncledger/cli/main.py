@@ -5,17 +5,26 @@ import sys
 
 import typer
 
-from syncledger.cli import running
+from syncledger.cli import access, decisions, graphs, operations, projects, proposals, running
 from syncledger.cli.errors import CommandFailed
+from syncledger.cli.output import tell
+from syncledger.domain.problems import Problem
 
 app = typer.Typer(
     help="Carries one reviewed decision into stores that share no transaction, and says what each really did.",
+    epilog="Commands that talk to a service read SYNCLEDGER_URL, SYNCLEDGER_KEY and SYNCLEDGER_PROJECT.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # it would print local variables, and with them keys and passwords
 )
 app.add_typer(running.commands)
+app.add_typer(operations.commands)
+app.add_typer(graphs.commands)
+app.add_typer(projects.commands, name="projects")
+app.add_typer(access.keys, name="keys")
+app.add_typer(proposals.commands, name="proposals")
+app.add_typer(decisions.commands, name="decisions")
 
 
 def main() -> None:
@@ -25,6 +34,7 @@ def main() -> None:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         app()
-    except CommandFailed as failure:
-        typer.echo(f"syncledger: {failure}", err=True)
-        sys.exit(1)
+    except (CommandFailed, Problem) as error:
+        failure = CommandFailed.of(error) if isinstance(error, Problem) else error
+        tell(f"syncledger: {failure}")
+        sys.exit(failure.exit)

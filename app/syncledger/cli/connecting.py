@@ -1,0 +1,47 @@
+"""The options that commands share, and the client that they talk through."""
+
+import os
+import signal
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from syncledger.cli.errors import CommandFailed, Exit
+
+if TYPE_CHECKING:
+    from syncledger.client import Client
+
+Project = Annotated[str | None, typer.Option("--project", "-p", envvar="SYNCLEDGER_PROJECT", help="The project's id.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for a script.")]
+Reason = Annotated[str, typer.Option(help="Kept in the audit trail.")]
+Limit = Annotated[int, typer.Option(min=0, help="How many of the newest to list; 0 for all.")]
+AllProjects = Annotated[bool, typer.Option("--all-projects", help="For all projects, instead of one.")]
+
+# Fewer than the client's default, as somebody is waiting.
+RESENDS = 2
+# An audit or a recovery of a large project is one long request.
+TIMEOUT_SECONDS = 600
+
+
+def moment_option(help: str) -> Any:
+    def moment(text: str) -> datetime:
+        return datetime.fromisoformat(text).astimezone()
+
+    return typer.Option(parser=moment, metavar="TIME", help=f"{help} ISO 8601; local time unless it has a zone.")
+
+
+def connect(project: str | None = None, needs_project: bool = True) -> "Client":
+    from syncledger.client import Client, NotConfigured
+
+    # For a service, being stopped is the normal end. A script must not take it for this command's success.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if not os.environ.get("SYNCLEDGER_KEY", "").strip():
+        raise CommandFailed("Set SYNCLEDGER_KEY to your key.", Exit.USAGE)
+    if needs_project and not project:
+        raise CommandFailed("Name a project with --project or SYNCLEDGER_PROJECT.", Exit.USAGE)
+    try:
+        return Client(project=project, resends=RESENDS, timeout=TIMEOUT_SECONDS)
+    except NotConfigured as error:
+        raise CommandFailed(str(error), Exit.USAGE) from None

@@ -1,0 +1,108 @@
+"""`import` and `export`."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from syncledger.cli.connecting import Json, Project, connect
+from syncledger.cli.errors import CommandFailed
+from syncledger.cli.output import columns, result, say, table, tell
+from syncledger.cli.progress import bar, track
+
+commands = typer.Typer()
+GraphName = Annotated[str, typer.Option("--graph", help="Which of the project's graphs.")]
+Format = Annotated[Literal["graphml", "json"] | None, typer.Option(help="By default, as the file's name ends.")]
+
+
+def _attribute(help: str) -> Any:
+    return typer.Option(metavar="ATTRIBUTE", help=help)
+
+
+@commands.command("import")
+def import_graph(
+    file: Path,
+    prune: Annotated[bool, typer.Option("--prune", help="Also propose to delete what the file lacks.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dangling: Annotated[
+        Literal["refuse", "create", "skip"], typer.Option(help="For edges whose endpoint exists nowhere.")
+    ] = "refuse",
+    id_from: Annotated[str | None, _attribute("Take each node's id from this.")] = None,
+    labels_from: Annotated[str | None, _attribute("Take each node's labels from this.")] = None,
+    type_from: Annotated[str | None, _attribute("Take each edge's type from this.")] = None,
+    format: Format = None,
+    graph: GraphName = "default",
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Propose the difference between a GraphML or node-link JSON file and the graph."""
+    from syncledger.graphfiles import files, importing
+    from syncledger.graphfiles.vocabulary import Vocabulary
+
+    client = connect(project)
+    with _working_on(file):
+        with bar("Reading the file"):
+            data = file.read_bytes()
+            wanted = files.read(data, files.format_of(file, format), Vocabulary(id_from, labels_from, type_from))
+        plan = importing.draw_up(client, importing.Source.of(file.name, data), wanted, graph, prune, dangling, track)
+    for note in plan.notes:
+        tell(f"Note: {note}")
+    filed = [] if dry_run else importing.file(client, plan, track)
+    outcome = {"parts": len(plan.chunks), "filed": filed, "waiting": plan.waiting, "evidence_id": plan.evidence_id}
+    result(plan.counts | outcome | {"notes": plan.notes}, as_json, _show_import)
+
+
+@commands.command("export")
+def export_graph(
+    file: Path,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    format: Format = None,
+    graph: GraphName = "default",
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Write one revision of the graph to a GraphML or node-link JSON file."""
+    from syncledger.graphfiles import files, stored
+
+    client = connect(project)
+    with _working_on(file):
+        if file.exists() and not (force and file.is_file()):
+            raise CommandFailed(f"{file} exists. Name another file, or replace a regular one with --force.")
+        writer = files.format_of(file, format)
+        found, revision = stored.snapshot(client, graph, track)
+        with bar("Writing the file"):
+            files.write(found, file, writer)
+    counts = {"revision": revision, "nodes": len(found.nodes), "edges": len(found.edges)}
+    summary = f"Wrote revision {revision} to {file}. Nodes: {len(found.nodes):,}. Edges: {len(found.edges):,}."
+    result(counts, as_json, lambda _: say(summary))
+
+
+@contextmanager
+def _working_on(file: Path) -> Iterator[None]:
+    from syncledger.graphfiles.model import GraphFileError
+
+    # A graph is millions of objects that all live to the end, and the collector would keep searching them.
+    gc.disable()
+    try:
+        yield
+    except GraphFileError as error:
+        raise CommandFailed(f"{file}: {error}") from None
+    except OSError as error:
+        raise CommandFailed(f"{file}: {error.strerror}.") from None
+
+
+def _show_import(outcome: dict[str, Any]) -> None:
+    rows = [{"kind": kind, **outcome[kind]} for kind in ("nodes", "edges")]
+    table(rows, columns(*rows[0]))
+    say()
+    if outcome["waiting"]:
+        say(f"Proposals from this file that already wait for review: {len(outcome['waiting']):,}.")
+    if outcome["filed"]:
+        say(f"Proposals filed: {len(outcome['filed']):,}.")
+    else:
+        say(f"Proposals that would be filed: {outcome['parts']:,}." if outcome["parts"] else "Nothing to file.")
+    if outcome["filed"] or outcome["waiting"]:
+        say(f"To review: syncledger proposals approve --evidence {outcome['evidence_id']} --reason REASON")

@@ -1,0 +1,179 @@
+import hashlib
+import json
+
+import networkx
+import pytest
+
+from syncledger.domain import limits
+from tests.commands.terminal import run, run_json
+from tests.support.project import edge, merge, node
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "graph.json"
+
+
+@pytest.fixture
+def load(project, file):
+    def load(nodes, links, *options, **top):
+        nodes = [each if isinstance(each, dict) else {"id": each} for each in nodes]
+        file.write_text(json.dumps({"nodes": nodes, "links": links, **top}))
+        return run_json(project, "import", file, *options, by="proposer")
+
+    return load
+
+
+def link(source, target, **attributes):
+    return {"source": source, "target": target, **attributes}
+
+
+def approve(project, ids):
+    for id in ids:
+        assert project.approve(project.get(f"/proposals/{id}"))["status"] == "applied"
+
+
+def stored(project, kind, graph="default"):
+    found = project.everything(f"/graphs/{graph}/{kind}", limit=1000)
+    return {each.pop("id"): each for each in found if each.pop("decision_id")}
+
+
+def size(project):
+    head = project.get("/graphs/default")
+    return head["node_count"], head["edge_count"]
+
+
+def test_an_import_only_proposes_and_only_once(project, load, file):
+    content = ["a", "b"], [link("a", "b")]
+    assert load(*content, "--dry-run")["nodes"]["added"] == 2
+    assert (project.ids("/proposals"), project.ids("/evidence")) == ([], [project.evidence_id])
+
+    first = load(*content)
+    assert size(project) == (0, 0)
+    evidence = project.get(f"/evidence/{first['evidence_id']}")["content"]
+    assert (evidence["file"], evidence["digest"][7:]) == (file.name, hashlib.sha256(file.read_bytes()).hexdigest())
+    again = load(*content)
+    assert (again["filed"], again["waiting"]) == ([], first["filed"])
+
+    project.reject(project.get(f"/proposals/{first['filed'][0]}"))
+    approve(project, load(*content)["filed"])
+    assert size(project) == (2, 1)
+    assert load(*content, "--prune")["filed"] == []
+
+
+def test_only_prune_removes_anything(project, load):
+    project.apply(
+        node("a", "Old", kept=1, v=1), node("b"), node("gone"), edge("e", "a", "b", w=1), edge("x", "a", "gone")
+    )
+    content = [{"id": "a", "labels": ["New"], "v": True}], [link("a", "b", type="KNOWS")]
+    approve(project, load(*content)["filed"])
+    assert repr(stored(project, "nodes")["a"]) == repr({"labels": ["Old", "New"], "properties": {"kept": 1, "v": True}})
+    assert (size(project), stored(project, "edges")["e"]["properties"]) == ((3, 2), {"w": 1})
+
+    pruned = load(*content, "--prune")
+    assert pruned["edges"] == {"added": 0, "changed": 1, "removed": 1, "unchanged": 0}
+    approve(project, pruned["filed"])
+    assert stored(project, "nodes") == {
+        "a": {"labels": ["New"], "properties": {"v": True}},
+        "b": {"labels": [], "properties": {}},
+    }
+    assert stored(project, "edges") == {"e": link("a", "b", type="KNOWS", properties={})}
+
+
+def test_parallel_undirected_edges_survive_being_reordered_and_turned(project, load):
+    approve(project, load("ab", [link("a", "b", w=w) for w in (1, 2, 2, 3)], directed=False)["filed"])
+    assert size(project) == (2, 4)
+    found = load("ba", [link("b", "a", w=w) for w in (3, 2, 2)], "--prune", directed=False)
+    assert found["edges"] == {"added": 0, "changed": 0, "removed": 1, "unchanged": 3}
+    approve(project, found["filed"])
+    assert sorted(each["properties"]["w"] for each in stored(project, "edges").values()) == [2, 2, 3]
+
+
+def test_dangling_edges_are_reported(project, load, file):
+    content = ["a"], [link("a", "a"), link("a", "ghost")]
+    for choice, added in (("skip", 1), ("create", 2)):
+        found = load(*content, "--dangling", choice, "--dry-run")
+        assert (found["nodes"]["added"], found["edges"]["added"]) == (added, added)
+        assert "'ghost'" in found["notes"][-1]
+    assert "'ghost'" in run(project, "import", file, exit=1).stderr
+    assert project.ids("/proposals") == []
+
+
+def test_parts_are_approvable_in_any_order_and_a_broken_import_resumes(project, load):
+    count = limits.OPERATIONS * 6 // 10
+    nodes = [{"id": f"n{index}", "v": index} for index in range(count)]
+    content = nodes, [link("n0", each["id"]) for each in nodes]
+    first, second = load(*content)["filed"]
+    approve(project, [second])
+    assert load(*content, "--prune")["filed"] == []
+
+    project.post(f"/proposals/{first}/withdraw", {"reason": "Lost."}, by="proposer")
+    approve(project, load(*content)["filed"])
+    assert size(project) == (count, count)
+    assert load(*content, "--prune")["filed"] == []
+
+    approve(project, reversed(load([], [], "--prune")["filed"]))
+    assert size(project) == (0, 0)
+
+
+def test_a_node_with_more_edges_than_a_proposal_holds_is_deleted_last(project, load):
+    approve(project, load(["hub"], [link("hub", "hub")] * limits.OPERATIONS)["filed"])
+    found = load([], [], "--prune")
+    assert "in order" in found["notes"][-1]
+    approve(project, found["filed"])
+    assert size(project) == (0, 0)
+
+
+def test_an_edge_moves_away_from_a_node_that_is_deleted(project, load):
+    project.apply(node("a"), node("b"), edge("e", "a", "b"))
+    found = load("ac", [link("a", "c", id="e", type="KNOWS")], "--prune")
+    assert "replaced" in found["notes"][-1]
+    approve(project, found["filed"])
+    assert (list(stored(project, "nodes")), stored(project, "edges")["e"]["target"]) == (["a", "c"], "c")
+
+
+def test_large_values_stay_under_the_byte_limit(project, load, file):
+    nodes = [{"id": str(index), "text": "由" * 1_000_000 * factor} for index, factor in enumerate((1, 1, 3, 1))]
+    assert len(load(nodes, [link("1", "2")])["filed"]) > 1
+
+    file.write_text(json.dumps({"nodes": [{"id": "ok"}, {"id": "huge", "text": "x" * limits.BODY_BYTES}], "links": []}))
+    before = project.ids("/proposals")
+    assert "'huge' is larger" in run(project, "import", file, exit=1).stderr
+    assert project.ids("/proposals") == before
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.graphml"])
+def test_an_export_imports_as_the_same_graph(project, tmp_path, name):
+    values = {"nul": "a\0", "crlf": "a\r\nb", "pad": " x\n", "empty": "", "none": None, "deep": {"a": [1, 1.0]}}
+    values |= {"big": 2**70, "float": 1e20, "zero": -0.0, "yes": True, "<&>": "<&>", "": 1, "label": "L", "labelV": "V"}
+    taken = dict.fromkeys(("id", "labels", "source", "target", "key", "type", "properties"), "mine")
+    project.apply(
+        node("a/由", "A", "B") | {"properties": values | taken},
+        merge("0", "x:y", "[1]", yes="no"),
+        merge("bare", "\0"),
+        edge("0", "0", "a/由", "co-worker") | {"properties": values | taken},
+        edge("1", "0", "a/由", "[1]", label="L"),
+    )
+    file = tmp_path / name
+    assert run_json(project, "export", file, by="viewer") == {"revision": 1, "nodes": 3, "edges": 2}
+    approve(project, run_json(project, "import", file, "--graph", "copy", by="proposer")["filed"])
+    for kind in ("nodes", "edges"):
+        assert repr(stored(project, kind, "copy")) == repr(stored(project, kind))
+
+    as_json = name.endswith("json")
+    read = networkx.node_link_graph(json.loads(file.read_text())) if as_json else networkx.read_graphml(file)
+    assert (read.nodes["a/由"]["float"], read.number_of_edges("0", "a/由")) == (1e20, 2)
+
+
+def test_a_failed_export_leaves_the_earlier_file(project, tmp_path):
+    project.apply(node("a"), edge("e", "a", "a", "\0"))
+    file = tmp_path / "out.graphml"
+    file.write_text("earlier")
+    assert "--force" in run(project, "export", file, exit=1).stderr
+    assert "Export to .json" in run(project, "export", file, "--force", exit=1).stderr
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_file_that_cannot_be_used_is_named(project, tmp_path):
+    assert "absent.json: No such file" in run(project, "import", tmp_path / "absent.json", exit=1).stderr
+    assert "--format" in run(project, "export", tmp_path / "graph.csv", exit=1).stderr
