@@ -93,6 +93,12 @@ def test_users_text_stays_text_on_a_terminal(project):
         assert re.sub(r"\x1b\[(0|3[123])m|\r\n", "", text).isprintable()
 
 
+def test_text_that_the_terminal_cannot_show_is_spelled_out(project):
+    project.proposal(title="由")
+    env = environment(project) | {"PYTHONIOENCODING": "latin-1"}
+    assert b"\\u7531" in subprocess.check_output(command("proposals", "list"), env=env)
+
+
 def test_a_list_says_when_it_is_cut_short(project):
     ids = [project.proposal()["id"] for _ in "123"]
     done = run(project, "proposals", "list", "--limit", 2)

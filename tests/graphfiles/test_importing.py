@@ -142,6 +142,15 @@ def test_large_values_stay_under_the_byte_limit(project, load, file):
     assert project.ids("/proposals") == before
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [{"labels": list(map(str, range(limits.LABELS // 40)))}, {"embedding": [0] * (limits.JSON_VALUES // 40)}],
+    ids=["labels", "values"],
+)
+def test_parts_stay_under_the_other_limits(load, attributes):
+    assert len(load([{"id": index, **attributes} for index in range(41)], [])["filed"]) > 1
+
+
 @pytest.mark.parametrize("name", ["out.json", "out.graphml"])
 def test_an_export_imports_as_the_same_graph(project, tmp_path, name):
     values = {"nul": "a\0", "crlf": "a\r\nb", "pad": " x\n", "empty": "", "none": None, "deep": {"a": [1, 1.0]}}

@@ -1,5 +1,6 @@
 """The `syncledger` command."""
 
+import io
 import signal
 import sys
 
@@ -32,6 +33,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
         app()
     except (CommandFailed, Problem) as error:

@@ -14,8 +14,8 @@ from syncledger.graphfiles.model import GraphFileError, brief
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import GraphOperationView as Operation
 
-# Well under the limit, since approving a chunk must fit the Graph's deadline. One larger element goes alone.
-CHUNK_BYTES = limits.BODY_BYTES // 4
+# Too few to pass the limit on values, and quick enough to approve. One larger element goes alone.
+CHUNK_BYTES = min(limits.JSON_VALUES, limits.BODY_BYTES) - 16 * 1024
 # Leaves room for the title, the evidence id and an edge's endpoints.
 ELEMENT_BYTES = limits.BODY_BYTES - 16 * 1024
 
@@ -26,6 +26,7 @@ Ref = tuple[str, str]
 class Chunk:
     operations: dict[Ref, Operation] = field(default_factory=dict)
     size: int = 0
+    labels: int = 0
     after_earlier: bool = False  # deletes a node that has more edges than one proposal can delete
 
     def take(self, operation: Operation, needs: Iterable[Operation], most_bytes: int = CHUNK_BYTES) -> bool:
@@ -33,10 +34,11 @@ class Chunk:
         new = {ref: each for each in needs if (ref := ref_of(each)) not in self.operations}
         new[ref_of(operation)] = operation
         size = self.size + len(canonical(list(new.values())))
-        if size > most_bytes or len(self.operations) + len(new) > limits.OPERATIONS:
+        labels = self.labels + len(operation.get("labels", ()))
+        if size > most_bytes or labels > limits.LABELS or len(self.operations) + len(new) > limits.OPERATIONS:
             return False
         self.operations |= new
-        self.size = size
+        self.size, self.labels = size, labels
         return True
 
 
@@ -53,11 +55,9 @@ def pack(operations: Iterable[Operation], needs: Callable[[Operation], Iterable[
 
 
 def _starting_with(operation: Operation, needs: list[Operation]) -> Chunk:
-    if len(encode(operation)) > ELEMENT_BYTES:
+    if len(encode(operation)) > ELEMENT_BYTES or len(operation.get("labels", ())) > limits.LABELS:
         kind, id = ref_of(operation)
-        raise GraphFileError(
-            f"The {kind} {brief(id)} is larger than a request may be (16 MiB). Shorten its properties."
-        )
+        raise GraphFileError(f"The {kind} {brief(id)} is larger than a proposal may be. Shorten it.")
     chunk = Chunk()
     if not chunk.take(operation, needs, CHUNK_BYTES if operation["op"] == "delete_node" else limits.BODY_BYTES):
         chunk.after_earlier = chunk.take(operation, ())

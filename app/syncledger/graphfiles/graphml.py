@@ -16,8 +16,6 @@ from xml.etree.ElementTree import Element
 import networkx
 from networkx.readwrite.graphml import GraphML, GraphMLReader
 
-from syncledger.api.parsing import parse
-from syncledger.domain.problems import InvalidRequest
 from syncledger.graphfiles.model import NESTED, Attributes, Document, GraphFileError, Link, brief
 
 _NS = f"{{{GraphML.NS_GRAPHML}}}"
@@ -50,8 +48,6 @@ def read(data: bytes) -> Document:
         document.notes.append("Nested graphs are imported flat, without their nesting.")
     if graphs[0].find(_NS + "data") is not None:
         document.notes.append("Attributes of the graph as a whole are not imported.")
-    if values.missing:
-        document.notes.append(f"Numbers that are NaN or empty are taken as missing: {values.missing:,}.")
     return document
 
 
@@ -119,7 +115,6 @@ def _name_edges(document: Document, xml_ids: list[str | None]) -> None:
 
 class _Values:
     def __init__(self, root: Element) -> None:
-        self.missing = 0
         self._reader = cast(Any, GraphMLReader())
         self._lists: set[str] = set()
         for key in root.iterfind(_NS + "key"):
@@ -128,6 +123,8 @@ class _Values:
             self._keys, defaults = self._reader.find_graphml_keys(root)
         except (KeyError, ValueError) as error:
             raise GraphFileError(f"A <key> has an unknown type, or a default of another type: {error}.") from None
+        texts = {key["name"] for key in self._keys.values() if key["type"] is str}
+        self._typed = {key["name"] for key in self._keys.values()} - texts
         self._defaults: dict[str, Attributes] = {"node": {}, "edge": {}}
         for id, value in defaults.items():
             for kind, values in self._defaults.items():
@@ -170,20 +167,14 @@ class _Values:
             if len(entry) and "yworks.com" not in entry[0].tag:
                 raise ValueError(f"{brief(key['name'])} holds XML elements; escape them")
             if key["type"] is not str:
-                entry.text = (entry.text or "").strip()
-                if not entry.text:
-                    element.remove(entry)
-                    self.missing += 1
+                entry.text = (entry.text or "").strip() or None
 
     def _finished(self, values: Attributes) -> Attributes:
         for name, value in list(values.items()):
             if value is None:  # yEd's empty label
                 del values[name]
-            elif type(value) is float and not math.isfinite(value):
-                if math.isinf(value):
-                    raise ValueError(f"{brief(name)} is infinite, which JSON cannot hold")
-                del values[name]
-                self.missing += 1
+            elif value == "" and name in self._typed:
+                values[name] = math.nan
             elif type(value) is str and (name in self._lists or name in (NESTED, "labels")):
                 values[name] = _as_json(value)
         return values
@@ -192,6 +183,6 @@ class _Values:
 def _as_json(text: str) -> Any:
     """A list or an object, if the text is just one."""
     try:
-        return parse(f'{{"value":{text}}}'.encode())["value"] if text[:1] + text[-1:] in ("[]", "{}") else text
-    except InvalidRequest:
+        return json.loads(text) if text[:1] + text[-1:] in ("[]", "{}") else text
+    except (ValueError, RecursionError):
         return text

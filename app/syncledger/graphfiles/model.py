@@ -55,6 +55,7 @@ class Graph:
     nodes: dict[str, Node] = field(default_factory=dict)
     edges: dict[str, Edge] = field(default_factory=dict)
     unnamed_edges: list[Edge] = field(default_factory=list)  # a file's, until they are matched with stored ones
+    missing_numbers: int = 0
     notes: list[str] = field(default_factory=list)
 
 

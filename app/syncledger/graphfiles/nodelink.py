@@ -3,14 +3,14 @@
 `networkx.node_link_graph` is not used for reading: it invents missing endpoints, and merges repeated nodes and edges.
 """
 
+import json
+from collections import Counter
 from typing import Any, BinaryIO
 
 import msgspec
 import networkx
 
-from syncledger.api.parsing import parse
-from syncledger.domain.problems import InvalidRequest
-from syncledger.graphfiles.model import Attributes, Document, GraphFileError, Link
+from syncledger.graphfiles.model import Attributes, Document, GraphFileError, Link, brief
 from syncledger.graphfiles.vocabulary import as_id
 
 
@@ -57,14 +57,22 @@ def can_hold(name: str, value: object) -> bool:
 
 
 def _parsed(data: bytes) -> dict[str, Any]:
-    """By the service's own rules, so that a value which it would refuse stops the import before anything is filed."""
     try:
-        top = parse(data)
-    except InvalidRequest as refusal:
-        errors: Any = refusal.extra["errors"]
-        pointer, detail = errors[0]["pointer"], errors[0]["detail"].replace("The body", "The file")
-        raise GraphFileError(f"{pointer}: {detail}" if pointer else detail) from None
+        top = json.loads(data, object_pairs_hook=_object)
+        msgspec.json.encode(top)  # finds half of a surrogate pair
+    except UnicodeEncodeError as error:
+        raise GraphFileError(f"The text {brief(error.object)} has half of a surrogate pair.") from None
+    except (ValueError, RecursionError) as error:
+        raise GraphFileError(f"This is not JSON that can be read: {error}.") from None
     return top if isinstance(top, dict) else {}
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Attributes:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise GraphFileError(f"The key {brief(name)} appears twice in {brief(found)}.")
+    return found
 
 
 def _objects(top: dict[str, Any], name: str) -> list[Attributes]:

@@ -11,6 +11,7 @@ import networkx
 from syncledger.domain import limits
 from syncledger.domain.values import canonical
 from syncledger.graphfiles.model import NESTED, Attributes, Document, Edge, Graph, GraphFileError, Node, brief
+from syncledger.graphfiles.properties import properties_of
 
 DEFAULT_TYPE = "RELATED_TO"
 # Ours first, then TinkerPop's and Neo4j's.
@@ -41,11 +42,13 @@ def graph_of(document: Document, vocabulary: Vocabulary) -> Graph:
         id, type = link.attributes.pop("id", None), link.attributes.pop(type_from, None)
         untyped += type in (None, "")
         type = DEFAULT_TYPE if type in (None, "") else _name(type, where)
-        edge = Edge(source, target, type, _properties(link.attributes, where), link.directed)
+        edge = Edge(source, target, type, _properties(graph, link.attributes, where), link.directed)
         if id in (None, ""):
             graph.unnamed_edges.append(edge)
         else:
             _add(graph.edges, _checked_id(as_id(id, where)), edge, "edges")
+    if graph.missing_numbers:
+        graph.notes.append(f"Numbers that are NaN or empty are taken as missing: {graph.missing_numbers:,}.")
     if untyped:
         graph.notes.append(
             f"Edges with no type get {DEFAULT_TYPE}: {untyped:,}. --type-from names an attribute to use."
@@ -78,7 +81,7 @@ def as_id(value: object, where: str) -> str:
         return value
     if isinstance(value, float) and value.is_integer():  # 1 and 1.0 are one node to NetworkX
         return str(int(value))
-    if isinstance(value, int | float | list):  # a list is NetworkX's tuple
+    if isinstance(value, int | float | list) and value == value:  # a list is NetworkX's tuple; NaN is no id
         return json.dumps(value, ensure_ascii=False)
     raise GraphFileError(f"{where}: {brief(value)} cannot be an id. Use text or a number.")
 
@@ -90,7 +93,7 @@ def _add_nodes(graph: Graph, document: Document, vocabulary: Vocabulary) -> dict
     for own_id, attributes in document.nodes:
         id, where = own_id, f"The node {brief(own_id)}"
         labels = [_name(label, where) for label in _labels(attributes.pop(labels_from, None))]
-        properties = _properties(attributes, where)
+        properties = _properties(graph, attributes, where)
         if vocabulary.id_from:
             if properties.get(vocabulary.id_from) is None:
                 raise GraphFileError(f"{where} has no {vocabulary.id_from!r} to take its id from.")
@@ -130,14 +133,10 @@ def _checked_id(id: str) -> str:
     return id
 
 
-def _properties(attributes: Attributes, where: str) -> Attributes:
-    if not isinstance(attributes.get(NESTED), dict):
-        return attributes
-    nested: Attributes = attributes.pop(NESTED)
-    for name in nested.keys() & attributes.keys():
-        if nested[name] != attributes[name]:
-            raise GraphFileError(f"{where} has two values for {brief(name)}, one of them under {NESTED!r}. Keep one.")
-    return attributes | nested
+def _properties(graph: Graph, attributes: Attributes, where: str) -> Attributes:
+    properties, missing = properties_of(attributes, where)
+    graph.missing_numbers += missing
+    return properties
 
 
 def _add(elements: dict[str, Element], id: str, element: Element, kinds: str) -> None:
