@@ -24,7 +24,6 @@ T = TypeVar("T")
 Row = tuple[str, str]
 ROUNDS = 5
 CALLS = 200
-TASKS = 16
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -79,11 +78,7 @@ def client_rows(bench: Bench) -> Iterator[Row]:
         assert all(read()["status"] == "applied" for _ in range(CALLS))
 
     async def concurrent(read: Callable[[], Any]) -> None:
-        async def task() -> None:
-            for _ in range(CALLS // TASKS):
-                assert (await read())["status"] == "applied"
-
-        await asyncio.gather(*(task() for _ in range(TASKS)))
+        assert all(each["status"] == "applied" for each in await asyncio.gather(*(read() for _ in range(CALLS))))
 
     with httpx.Client(**bench.plain) as http, asyncio.Runner() as runner:
         twin, async_http = AsyncClient(*bench.settings), httpx.AsyncClient(**bench.plain)
@@ -101,14 +96,9 @@ def client_rows(bench: Bench) -> Iterator[Row]:
         )
         runner.run(twin.aclose())
         runner.run(async_http.aclose())
-    for name, seconds, calls in (
-        ("Client", blocking, CALLS),
-        (f"AsyncClient, {TASKS} tasks", awaiting, CALLS // TASKS * TASKS),
-    ):
-        yield (
-            f"{name}: read a decision",
-            f"{calls / seconds['ours']:,.0f}/s (plain httpx {calls / seconds['plain']:,.0f}/s)",
-        )
+    for name, seconds in (("Client, one by one", blocking), (f"AsyncClient, {CALLS} at once", awaiting)):
+        rates = f"{CALLS / seconds['ours']:,.0f}/s (plain httpx {CALLS / seconds['plain']:,.0f}/s)"
+        yield f"{name}: read a decision", rates
 
 
 def command_rows(bench: Bench) -> Iterator[Row]:

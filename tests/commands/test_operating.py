@@ -130,10 +130,10 @@ def test_a_cancel_that_came_too_late_is_no_success(project):
     assert "too_late" in run(project, "decisions", "cancel", decision["id"], "--reason", "No.", exit=3).stdout
 
 
-def test_recovery_counts_stops_and_drains_a_backlog_of_several_steps(project):
+def test_recovery_counts_stops_and_drains_a_backlog_of_several_steps(new_project):
+    project = new_project(check_contract=False)
     count = RECOVERY_STEP + 1
     project.register(active=False)
-    project._check_contract = False
     proposals = [project.propose(memory("create", f"m{index}", content="x")) for index in range(count)]
     for start in range(0, count, 500):
         project.approve_all(proposals[start : start + 500])

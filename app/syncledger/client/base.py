@@ -1,5 +1,6 @@
 """What the two clients share: their settings, and the decorators that make one method serve both."""
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -34,7 +35,7 @@ Answer = TypeVar("Answer", covariant=True)
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 DEFAULT_URL = "http://127.0.0.1:8000"
 # The service drops a connection after five idle seconds, and a request that races that would be in doubt.
-_POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=2)
+_KEEPALIVE_SECONDS = 2
 
 
 class Routes(ABC):
@@ -69,11 +70,13 @@ class Connection(Routes, Generic[Http]):
         *,
         timeout: float = 60,
         resends: int = 5,
+        connections: int = 16,
         http: Http | None = None,
     ) -> None:
         """What is left out comes from SYNCLEDGER_URL, SYNCLEDGER_KEY and SYNCLEDGER_PROJECT.
 
-        `timeout` is in seconds, for each try. Pass `http` for TLS or proxy settings of your own; you close it.
+        `timeout` is in seconds, for each try. `connections` is how many requests may be under way at once.
+        Pass `http` for TLS or proxy settings of your own; you close it.
         """
         self.url = _checked_url(url or os.environ.get("SYNCLEDGER_URL") or DEFAULT_URL)
         self.project_id = project or os.environ.get("SYNCLEDGER_PROJECT")
@@ -81,7 +84,12 @@ class Connection(Routes, Generic[Http]):
         self._timeout = httpx.Timeout(timeout, connect=min(timeout, 5))
         self._resends = resends
         self._owns_http = http is None
-        self._http: Http = http or self._http_type(limits=_POOL)
+        pool = httpx.Limits(
+            max_connections=connections, max_keepalive_connections=connections, keepalive_expiry=_KEEPALIVE_SECONDS
+        )
+        self._http: Http = http or self._http_type(limits=pool)
+        # Tasks queue here and not in httpx's pool, which searches its whole queue at every request.
+        self._turns = asyncio.Semaphore(connections)
 
     def _build(self, request: Request[Any]) -> httpx.Request:
         headers = dict(self._authorization)

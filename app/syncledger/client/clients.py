@@ -68,7 +68,8 @@ class AsyncClient(Connection[httpx.AsyncClient], Proposing, Reading, Deciding, A
         while True:
             response = None
             try:
-                return decode(response := await self._http.send(built))
+                async with self._turns:
+                    return decode(response := await self._http.send(built))
             except (Problem, httpx.RequestError) as failure:
                 await asyncio.sleep(resending.pause_after(failure, response))
 
