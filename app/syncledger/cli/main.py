@@ -1,21 +1,31 @@
 """The `syncledger` command."""
 
+import io
 import signal
 import sys
 
 import typer
 
-from syncledger.cli import running
+from syncledger.cli import access, decisions, graphs, operations, projects, proposals, running
 from syncledger.cli.errors import CommandFailed
+from syncledger.cli.output import tell
+from syncledger.domain.problems import Problem
 
 app = typer.Typer(
     help="Carries one reviewed decision into stores that share no transaction, and says what each really did.",
+    epilog="Commands that talk to a service read SYNCLEDGER_URL, SYNCLEDGER_KEY and SYNCLEDGER_PROJECT.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # it would print local variables, and with them keys and passwords
 )
 app.add_typer(running.commands)
+app.add_typer(operations.commands)
+app.add_typer(graphs.commands)
+app.add_typer(projects.commands, name="projects")
+app.add_typer(access.keys, name="keys")
+app.add_typer(proposals.commands, name="proposals")
+app.add_typer(decisions.commands, name="decisions")
 
 
 def main() -> None:
@@ -23,8 +33,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
         app()
-    except CommandFailed as failure:
-        typer.echo(f"syncledger: {failure}", err=True)
-        sys.exit(1)
+    except (CommandFailed, Problem) as error:
+        failure = CommandFailed.of(error) if isinstance(error, Problem) else error
+        tell(f"syncledger: {failure}")
+        sys.exit(failure.exit)
