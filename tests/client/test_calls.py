@@ -38,6 +38,8 @@ async def tour(admin):
         assert key["expires_at"] == tomorrow
         assert (await done(admin.revoke_key(key["id"], all_projects=everywhere)))["revoked_at"]
         assert (await done(admin.keys(all_projects=everywhere, order="desc", limit=1)))[0]["id"] == key["id"]
+    member = await done(admin.put_member("oidc:ada", ["reviewer"]))
+    assert await done(admin.members()) == [member] == [await done(admin.remove_member("oidc:ada"))]
 
     cited = [(await done(admin.add_evidence("A contract.", "a.pdf")))["id"]]
     assert (await done(admin.get_evidence(cited[0])))["source"] == "a.pdf"

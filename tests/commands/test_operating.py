@@ -165,6 +165,13 @@ def test_projects_and_keys(project):
     assert run_json(project, "keys", "revoke", me["credential_id"])["revoked_at"]
 
 
+def test_members(project):
+    run(project, "members", "set", "oidc:org/ada", "--role", "reviewer")
+    assert "oidc:org/ada  reviewer" in run(project, "members", "list").stdout
+    run(project, "members", "remove", "oidc:org/ada")
+    assert run_json(project, "members", "list") == []
+
+
 @pytest.mark.parametrize(
     ("arguments", "settings", "exit", "cause"),
     [

@@ -1,4 +1,4 @@
-"""`keys`."""
+"""`keys` and `members`."""
 
 from datetime import datetime
 from typing import Annotated
@@ -9,6 +9,7 @@ from syncledger.cli.connecting import AllProjects, Json, Project, connect, momen
 from syncledger.cli.output import columns, fields, listing, result, say, tell
 
 keys = typer.Typer(help="Mint and revoke API keys.", no_args_is_help=True)
+members = typer.Typer(help="Give roles to people who use single sign-on.", no_args_is_help=True)
 Roles = Annotated[
     list[str], typer.Option("--role", help="viewer, proposer, reviewer, operator or admin. Repeat it for each.")
 ]
@@ -40,3 +41,21 @@ def create_key(
 def revoke_key(id: str, all_projects: AllProjects = False, project: Project = None, as_json: Json = False) -> None:
     """Revoke a key."""
     result(connect(project, not all_projects).revoke_key(id, all_projects=all_projects), as_json, fields)
+
+
+@members.command("list")
+def list_members(project: Project = None, as_json: Json = False) -> None:
+    """List a project's members."""
+    listing(connect(project).members(), columns("subject", "roles", "granted_at", "granted_by"), as_json)
+
+
+@members.command("set")
+def set_member(subject: str, roles: Roles, project: Project = None, as_json: Json = False) -> None:
+    """Add a member, or replace their roles. The subject starts with 'oidc:'."""
+    result(connect(project).put_member(subject, roles), as_json, fields)
+
+
+@members.command("remove")
+def remove_member(subject: str, project: Project = None, as_json: Json = False) -> None:
+    """Remove a member."""
+    result(connect(project).remove_member(subject), as_json, lambda member: say(f"Removed {member['subject']}."))

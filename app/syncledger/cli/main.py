@@ -24,6 +24,7 @@ app.add_typer(operations.commands)
 app.add_typer(graphs.commands)
 app.add_typer(projects.commands, name="projects")
 app.add_typer(access.keys, name="keys")
+app.add_typer(access.members, name="members")
 app.add_typer(proposals.commands, name="proposals")
 app.add_typer(decisions.commands, name="decisions")
 

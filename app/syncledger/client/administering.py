@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from syncledger.api.views.projects import (
         CallerView,
         KeyView,
+        MemberView,
         MintedKeyView,
         PolicyRevisionView,
         ProjectView,
@@ -79,6 +80,20 @@ class Administering(Routes):
     @call
     def revoke_key(self, id: str, *, all_projects: bool = False) -> Request[KeyView]:
         return Request("DELETE", f"{self._keys(all_projects)}/{segment(id)}")
+
+    @call
+    def put_member(self, subject: str, roles: Sequence[str]) -> Request[MemberView]:
+        """Replaces the roles of a single sign-on subject."""
+        return Request("PUT", self._path("members", subject), {"roles": roles})
+
+    @paged
+    def members(self, **paging: Unpack[Paging]) -> Listing[MemberView]:
+        return Listing(self._path("members"), **paging)
+
+    @call
+    def remove_member(self, subject: str) -> Request[MemberView]:
+        """A second copy would find no member, so this is not sent again if its answer is lost."""
+        return Request("DELETE", self._path("members", subject), repeatable=False)
 
     @paged
     def authorities(self) -> Listing[AuthorityView]:

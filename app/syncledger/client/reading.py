@@ -8,9 +8,9 @@ from syncledger.client.base import Routes, call, paged
 from syncledger.client.requests import Listing, Paging, Request, Trail
 
 if TYPE_CHECKING:
+    from syncledger.api.views.events import EventView
     from syncledger.api.views.graphs import EdgeView, GraphView, NodeView, RevisionView
     from syncledger.api.views.memories import MemoryView
-    from syncledger.api.views.projects import EventView
     from syncledger.authorities.foundation.rules import MemoryState
 
 

@@ -8,6 +8,7 @@ from syncledger.client.failures import UnexpectedAnswer, Unreachable
 from syncledger.client.requests import Request
 from syncledger.domain.problems import (
     AuthorityUnavailable,
+    IssuerUnavailable,
     LedgerUnavailable,
     OutcomeUnknown,
     Overloaded,
@@ -17,6 +18,7 @@ from syncledger.domain.problems import (
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
 _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError
+_TURNED_AWAY = Overloaded, LedgerUnavailable, IssuerUnavailable
 _GATEWAY_FAILURES = 502, 503, 504
 
 
@@ -30,7 +32,7 @@ class Resending:
         """Seconds to wait before the next copy. Raises if there is to be none."""
         status = response.status_code if response else None
         from_gateway = isinstance(failure, UnexpectedAnswer) and status in _GATEWAY_FAILURES
-        recorded_nothing = isinstance(failure, (*_NEVER_SENT, Overloaded, LedgerUnavailable)) or status == 429
+        recorded_nothing = isinstance(failure, _NEVER_SENT + _TURNED_AWAY) or status == 429
         lost = not recorded_nothing and (from_gateway or isinstance(failure, (httpx.RequestError, OutcomeUnknown)))
         self._in_doubt |= lost and self._request.method != "GET"
 
