@@ -136,7 +136,7 @@ class Stack(ExitStack):
     def executing(self):
         executor = self.add_executor()
         try:
-            yield
+            yield executor
         finally:
             self.remove_replica(executor)
 

@@ -46,6 +46,7 @@ _LITERALS = {
     "RecordEffect": records.Effect,
     "RecordState": records.State,
     "RecoveryPolicy": projects.RecoveryPolicy,
+    "Step": records.Step,
     "Verdict": Verdict,
 }
 _ENUMS = {name: list(get_args(literal)) for name, literal in _LITERALS.items()}

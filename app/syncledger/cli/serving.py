@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import logging.config
+import math
 import multiprocessing
 import os
 import shlex
@@ -74,6 +75,9 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
             port=port,
             workers=workers,
             access_log=False,
+            timeout_graceful_shutdown=math.ceil(
+                settings.claim_seconds
+            ),  # a listener that stops reading would never end
             log_config=_LOGGING,
         )
 

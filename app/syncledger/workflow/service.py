@@ -38,8 +38,8 @@ from syncledger.workflow.records import Records
 from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
-from syncledger.workflow.tokens import tokens_for
 from syncledger.workflow.sessions import Sessions
+from syncledger.workflow.tokens import tokens_for
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 

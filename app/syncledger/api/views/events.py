@@ -11,6 +11,7 @@ from syncledger.domain.access import Role
 from syncledger.domain.decisions import DecisionEffect
 from syncledger.domain.events import Event, EventType
 from syncledger.domain.frozen import Verdict
+from syncledger.domain.records import Step
 
 _DECISION = {"decision_id": str, "proposal_id": str}
 # For the description, which makes a schema of each. The ledger holds the data as it is sent.
@@ -33,7 +34,7 @@ EVENT_DATA: dict[EventType, dict[str, Any]] = {
     "decision.frozen": {**_DECISION, "verdict": Verdict, "status": str},
     "decision.updated": {**_DECISION, "status": str, "effect": DecisionEffect, "reason": str | None},
     "decision.cancel_requested": {**_DECISION, "reason": str},
-    "decision.reopened": {**_DECISION, "authority": str, "reason": str | None},
+    "decision.reopened": {**_DECISION, "authority": str, "step": Step, "reason": str | None},
     "decision.replayed": {**_DECISION, "authority": str},
 }
 
