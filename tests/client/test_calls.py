@@ -75,6 +75,8 @@ async def tour(admin):
     await done(admin.put_registration(active=True, scopes=["default"]))
     assert (await done(admin.retry(id)))["status"] == (await done(admin.get_decision(id)))["status"] == "applied"
     assert len(await done(admin.attempts(id))) == 3
+    assert len((await done(admin.get_ledger_entry(id)))["attempts"]) == 3
+    assert (await done(admin.get_testimony(id, "graph")))["post_state"]["traces"][0]["written"] == "revision 1"
     assert (await done(admin.cancel(id, "Stop.")))["cancellation"]["outcome"] == "too_late"
     assert (await done(admin.compensate(id, "Undo.")))["compensates"] == id
 

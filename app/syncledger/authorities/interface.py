@@ -9,6 +9,7 @@ from syncledger.db.paging import Page
 from syncledger.domain.decisions import Holder
 from syncledger.domain.outcomes import NotSent, Outcome, Receipt
 from syncledger.domain.records import Step
+from syncledger.domain.testimony import Testimony
 
 
 class Ticket(Struct, frozen=True):
@@ -47,6 +48,9 @@ class Authority(Protocol):
 
     async def inspect(self, project: str, replay_ids: Sequence[str]) -> list[Holding]:
         """Read-only. Replay ids that the store has never seen are left out."""
+
+    async def testify(self, decision: Raw, change: Raw) -> Testimony:
+        """Read-only: each step's receipt and fence, and what became of the resources that the change names."""
 
     async def holdings(self, project: str, cursor: str | None) -> Page[Holding]:
         """Read-only: a page of everything that the store has seen."""

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw
@@ -14,6 +14,7 @@ from sqlalchemy import JSON, Column, Integer, MetaData, Table, select
 from syncledger.authorities.interface import Delivery, Holding, Ticket
 from syncledger.db.database import Database, Transaction
 from syncledger.db.failures import Cause, StoreFailure, isolating
+from syncledger.db.instance import instance_of
 from syncledger.db.paging import Listing, Page, Paging
 from syncledger.db.rows import Query, keys_of, lookup, matching
 from syncledger.db.schema import Id, Name, key, required
@@ -33,6 +34,7 @@ from syncledger.domain.outcomes import (
     Unknown,
 )
 from syncledger.domain.records import Step
+from syncledger.domain.testimony import Held, PostState, Testimony
 from syncledger.domain.values import fingerprint, new_id, now
 
 log = logging.getLogger(__name__)
@@ -57,6 +59,15 @@ class Effects:
     results: Sequence[dict[str, Any] | Refusal]  # one for each change; a refused one has no part in `writes`
     writes: Writes
     at: datetime  # the store's clock once the resources were locked, which orders a replay after a restore
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """A change whose post-state is wanted, with its receipt if it has one."""
+
+    decision: Frozen
+    change: Raw
+    receipt: Receipt | None
 
 
 Effect = Callable[[Transaction, Sequence[Approved]], Awaitable[Effects]]
@@ -99,6 +110,21 @@ class ReceiptedStore:
         keys = keys_of((project, replay_id) for replay_id in replay_ids)
         async with self.database.read() as tx:
             return await self._receipts.find.all(tx, keys=keys)
+
+    async def testify(self, decision: Raw, change: Raw) -> Testimony:
+        frozen, ours = read_frozen(decision), fingerprint(decision)
+        ids = {step: replay_id_for(step, frozen.replay_id) for step in get_args(Step)}
+        async with self.database.read() as tx:
+            found = await self._receipts.find.all(tx, keys=keys_of((frozen.project, id) for id in ids.values()))
+            seen = {each.replay_id: (each.fence, each.receipt) for each in found}
+            held = {step: Held(step, id, *seen.get(id, (0, None))) for step, id in ids.items()}
+            receipt = held["change"].receipt
+            asked = Asked(frozen, change, receipt if receipt and receipt.decision_fingerprint == ours else None)
+            return Testimony(self.name, await instance_of(tx), ours, [*held.values()], await self.post_state(tx, asked))
+
+    async def post_state(self, tx: Transaction, asked: Asked) -> PostState | None:
+        """For a store that keeps a history to override."""
+        return None
 
     async def holdings(self, project: str, cursor: str | None) -> Page[Holding]:
         async with self.database.read() as tx:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from syncledger.api.views.memories import MemoryView
     from syncledger.api.views.operations import AuditView, RecoveryView
     from syncledger.api.views.proposals import ProposalSummaryView, ProposalView
+    from syncledger.api.views.testimonies import LedgerEntryView, TestimonyView
     from syncledger.domain.decisions import DecisionState
     from syncledger.domain.frozen import Verdict
 
@@ -72,6 +73,15 @@ class Deciding(Routes):
     @paged
     def attempts(self, decision_id: str, **paging: Unpack[Paging]) -> Listing[AttemptView]:
         return Listing(self._path("decisions", decision_id, "attempts"), **paging)
+
+    @call
+    def get_ledger_entry(self, decision_id: str) -> Request[LedgerEntryView]:
+        return Request("GET", self._path("decisions", decision_id, "ledger-entry"))
+
+    @call
+    def get_testimony(self, decision_id: str, authority: str) -> Request[TestimonyView]:
+        """What that authority itself holds of the decision."""
+        return Request("GET", self._path("decisions", decision_id, "testimonies", authority))
 
     @call
     def retry(self, decision_id: str) -> Request[DecisionView]:

@@ -115,7 +115,7 @@ class Compiled:
 class Query(Generic[T]):
     """A statement whose rows are read into `row_type`."""
 
-    def __init__(self, statement: Select[Any] | CTE, row_type: type[T]) -> None:
+    def __init__(self, statement: Select[*tuple[Any, ...]] | CTE, row_type: type[T]) -> None:
         rows = statement if isinstance(statement, CTE) else statement.subquery()
         self._statement = Compiled(select(cast(func.row_to_json(rows.table_valued()), Text)).select_from(rows))
         self._decode = msgspec.json.Decoder(row_type).decode

@@ -39,6 +39,7 @@ from syncledger.workflow.recovery import Recoveries
 from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
 from syncledger.workflow.sessions import Sessions
+from syncledger.workflow.testimonies import Testimonies
 from syncledger.workflow.tokens import tokens_for
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
@@ -79,6 +80,7 @@ class Service:
         self.recoveries = Recoveries(ledger, links, courier)
         self.auditor = Auditor(ledger, links, memories)
         self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
+        self.testimonies = Testimonies(ledger, links, courier.records)
         self.trail = Trail(ledger)
         self.feed = Feed(ledger, settings.max_streams)
         self.sessions = Sessions(ledger, self.access)

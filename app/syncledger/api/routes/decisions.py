@@ -1,5 +1,7 @@
 """Reading decisions, and recovering one."""
 
+from typing import cast
+
 from syncledger.api.bodies import ReasonBody
 from syncledger.api.dependencies import Admin, Idempotent, Operator, Paged, Retrier, Viewer
 from syncledger.api.description import refusing
@@ -9,6 +11,7 @@ from syncledger.api.routes.reviews import NOT_APPLIED
 from syncledger.api.routing import Call, router
 from syncledger.api.views.decisions import AttemptView, DecisionView, attempt_views, decision_view
 from syncledger.api.views.proposals import ProposalView, proposal_view
+from syncledger.api.views.testimonies import LedgerEntryView, TestimonyView
 from syncledger.db.paging import page_of
 from syncledger.domain import problems
 from syncledger.domain.decisions import DecisionState
@@ -44,6 +47,22 @@ async def get_decision(call: Call, actor: Viewer, decision_id: Uuid) -> Reply[De
 async def list_attempts(call: Call, actor: Viewer, decision_id: Uuid, paging: Paged) -> Reply[PageOf[AttemptView]]:
     decision = await call.service.decisions.get(actor.project, decision_id)
     return paged(page_of(attempt_views(decision), paging), lambda view: view)
+
+
+@routes.get("/decisions/{decision_id}/ledger-entry")
+async def get_ledger_entry(call: Call, actor: Viewer, decision_id: Uuid) -> Reply[LedgerEntryView]:
+    """The decision and all its attempts in one snapshot, and which database they came from."""
+    instance, decision = await call.service.testimonies.of_ledger(actor.project, decision_id)
+    return Reply(
+        {"instance": instance, "decision": decision_view(decision, actor), "attempts": attempt_views(decision)}
+    )
+
+
+@routes.get("/decisions/{decision_id}/testimonies/{authority}", openapi_extra=refusing(problems.AuthorityUnavailable))
+async def get_testimony(call: Call, actor: Viewer, decision_id: Uuid, authority: Name) -> Reply[TestimonyView]:
+    """The authority's own receipts, fences and post-state. Unlike `reconcile`, it raises no fence."""
+    decision = await call.service.decisions.get(actor.project, decision_id)
+    return Reply(cast(TestimonyView, await call.service.testimonies.of_authority(decision, authority)))
 
 
 @routes.post(

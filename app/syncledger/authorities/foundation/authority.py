@@ -4,13 +4,15 @@ from msgspec import Struct
 from sqlalchemy import bindparam, func, or_, select, union
 
 from syncledger.authorities.foundation.effect import apply_changes
+from syncledger.authorities.foundation.post_state import post_state
 from syncledger.authorities.foundation.tables import memories, receipts, transitions
-from syncledger.authorities.receipts import ReceiptedStore
-from syncledger.db.database import Database
+from syncledger.authorities.receipts import Asked, ReceiptedStore
+from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Page, cursor_at, key_in
 from syncledger.db.rows import ONE, Query, matching, stored_fingerprint
 from syncledger.domain import limits
 from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.testimony import PostState
 
 
 class _Checked(Struct):
@@ -48,6 +50,9 @@ _CHECKED = _checked()
 class FoundationAuthority(ReceiptedStore):
     def __init__(self, database: Database) -> None:
         super().__init__(FOUNDATION, database, receipts, apply_changes)
+
+    async def post_state(self, tx: Transaction, asked: Asked) -> PostState:
+        return await post_state(tx, asked)
 
     async def drift(self, project: str, cursor: str | None) -> Page[str]:
         async with self.database.read() as tx:

@@ -6,14 +6,16 @@ from msgspec import Struct
 from sqlalchemy import Select, Table, bindparam, literal, select, tuple_, union
 
 from syncledger.authorities.graph.effect import apply_changes
+from syncledger.authorities.graph.post_state import post_state
 from syncledger.authorities.graph.tables import elements, receipts, versions
-from syncledger.authorities.receipts import ReceiptedStore
-from syncledger.db.database import Database
+from syncledger.authorities.receipts import Asked, ReceiptedStore
+from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Page, cursor_at, key_in
 from syncledger.db.rows import ONE, Query, matching, stored_fingerprint
 from syncledger.db.schema import Name
 from syncledger.domain import limits
 from syncledger.domain.projects import GRAPH
+from syncledger.domain.testimony import PostState
 
 _PLACE = "graph", "kind", "id"
 
@@ -48,6 +50,9 @@ _CHECKED = Query(_checked(), _Checked)
 class GraphAuthority(ReceiptedStore):
     def __init__(self, database: Database) -> None:
         super().__init__(GRAPH, database, receipts, apply_changes)
+
+    async def post_state(self, tx: Transaction, asked: Asked) -> PostState:
+        return await post_state(tx, asked)
 
     async def drift(self, project: str, cursor: str | None) -> Page[str]:
         after = key_in(cursor, tuple[str, str, str]) if cursor else ("", "", "")

@@ -1,0 +1,81 @@
+"""What the Graph's history shows of one decision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Select, Table, bindparam, case, exists, select
+
+from syncledger.authorities.graph.elements import Element, Kind, Operation, by_element, fingerprint_or_none
+from syncledger.authorities.graph.rules import read_change
+from syncledger.authorities.graph.tables import elements, timeline, versions
+from syncledger.authorities.receipts import Asked
+from syncledger.db.database import Transaction
+from syncledger.db.rows import ONE, Query, given, keys_of, matching, stored_fingerprint
+from syncledger.domain.testimony import PostState, Trace
+
+
+class _Entry(Struct):
+    revision: int
+
+
+class _History(Struct):
+    kind: Kind
+    id: str
+    version: int | None
+    before: Element | None
+    written: str | None
+    latest: str | None
+    present: str | None
+
+
+def _histories() -> Select[*tuple[Any, ...]]:
+    keys = given("keys", *elements.primary_key)
+
+    def of(table: Table, value: Any) -> Select[Any]:
+        return select(value).where(*(table.c[each.name] == each for each in keys.c)).correlate(keys).limit(ONE)
+
+    revision, ours = versions.c.revision, bindparam("revision", type_=versions.c.revision.type)
+    latest = of(versions, versions.c.after_fingerprint).order_by(revision.desc())
+    # An element that the revision left as it was has no version there. It stayed so until its next one, or until now.
+    following = of(versions, versions.c.before).where(revision >= ours).order_by(revision)
+    before = case(
+        (exists(following), following.scalar_subquery()), else_=of(elements, elements.c.value).scalar_subquery()
+    )
+    return select(
+        keys.c.kind,
+        keys.c.id,
+        before.label("before"),
+        of(versions, revision).where(revision == ours).label("version"),
+        latest.where(revision <= ours).label("written"),
+        latest.label("latest"),
+        of(elements, stored_fingerprint(elements.c.value)).label("present"),
+    )
+
+
+_HISTORIES = Query(_histories(), _History)
+# The whole timeline, and not only the receipt's revision, so that a second entry or one with no receipt shows.
+_ENTRIES = Query(select(timeline.c.revision).where(matching(timeline, "project", "graph", "replay_id")), _Entry)
+
+
+async def post_state(tx: Transaction, asked: Asked) -> PostState:
+    project, graph = asked.decision.project, asked.decision.graph
+    entries = await _ENTRIES.all(tx, project=project, graph=graph, replay_id=asked.decision.replay_id)
+    written = ", ".join(f"revision {entry.revision}" for entry in entries) or None
+    revision = (asked.receipt.result or {})["revision"] if asked.receipt else None
+    entry = Trace(f"graphs/{graph}/timeline", revision, f"revision {revision}" if asked.receipt else None, written)
+    if asked.receipt is None:
+        return PostState([entry] if entries else [])
+    steps = by_element(read_change(asked.change).operations)
+    histories = await _HISTORIES.all(tx, keys=keys_of((project, graph, *ref) for ref in steps), revision=revision)
+    return PostState([entry, *(_trace(graph, each, steps[each.kind, each.id]) for each in histories)])
+
+
+def _trace(graph: str, history: _History, steps: Sequence[tuple[int, Operation]]) -> Trace:
+    element = history.before
+    for _, operation in steps:
+        element = operation.applied_to(element)
+    resource = f"graphs/{graph}/{history.kind}s/{history.id}"
+    return Trace(
+        resource, history.version, fingerprint_or_none(element), history.written, history.latest, history.present
+    )
