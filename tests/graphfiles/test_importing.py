@@ -132,6 +132,20 @@ def test_an_edge_moves_away_from_a_node_that_is_deleted(project, load):
     assert (list(stored(project, "nodes")), stored(project, "edges")["e"]["target"]) == (["a", "c"], "c")
 
 
+def test_a_second_file_that_numbers_its_edges_afresh_replaces_none_unasked(project, load, file):
+    def ends():
+        return sorted(each["source"] + each["target"] for each in stored(project, "edges").values())
+
+    approve(project, load("ab", [link("a", "b", id="e0")])["filed"])
+    second = "abc", [link("b", "c", id="e0"), link("a", "b", id="e1")]
+    assert load(*second, "--edge-ids", "trust", "--dry-run")["edges"]["changed"] == 1
+    assert "edge ids ('e0')" in run(project, "import", file, exit=1).stderr
+
+    approve(project, load(*second, "--edge-ids", "ignore")["filed"])
+    assert ends() == ["ab", "bc"]
+    assert load(*second, "--edge-ids", "ignore")["filed"] == []
+
+
 def test_large_values_stay_under_the_byte_limit(project, load, file):
     nodes = [{"id": str(index), "text": "由" * 1_000_000 * factor} for index, factor in enumerate((1, 1, 3, 1))]
     assert len(load(nodes, [link("1", "2")])["filed"]) > 1

@@ -30,6 +30,10 @@ def import_graph(
     dangling: Annotated[
         Literal["refuse", "create", "skip"], typer.Option(help="For edges whose endpoint exists nowhere.")
     ] = "refuse",
+    edge_ids: Annotated[
+        Literal["check", "trust", "ignore"],
+        typer.Option(help="If an id is another stored edge's: stop, replace that edge, or match all edges by their ends."),
+    ] = "check",
     id_from: Annotated[str | None, _attribute("Take each node's id from this.")] = None,
     labels_from: Annotated[str | None, _attribute("Take each node's labels from this.")] = None,
     type_from: Annotated[str | None, _attribute("Take each edge's type from this.")] = None,
@@ -47,7 +51,8 @@ def import_graph(
         with bar("Reading the file"):
             data = file.read_bytes()
             wanted = files.read(data, files.format_of(file, format), Vocabulary(id_from, labels_from, type_from))
-        plan = importing.draw_up(client, importing.Source.of(file.name, data), wanted, graph, prune, dangling, track)
+        source = importing.Source.of(file.name, data)
+        plan = importing.draw_up(client, source, wanted, graph, prune, dangling, edge_ids, track)
     for note in plan.notes:
         tell(f"Note: {note}")
     filed = [] if dry_run else importing.file(client, plan, track)

@@ -20,7 +20,6 @@ class Difference:
         self.counts = {
             kind: dict.fromkeys(("added", "changed", "removed", "unchanged"), 0) for kind in ("nodes", "edges")
         }
-        self.replaced_edges: list[str] = []
         self._stored, self._prune = stored, prune
         self._nodes = {id: found for id, node in wanted.nodes.items() if (found := self._node(id, node))}
         self._edges = {id: found for id, edge in wanted.edges.items() if (found := self._edge(id, edge))}
@@ -78,10 +77,7 @@ class Difference:
         found["properties"] = edge.properties
         if old is None:
             changed = True
-        elif old.shape != edge.shape:
-            found["op"], changed = "upsert_edge", True
-            self.replaced_edges.append(id)
-        elif self._prune and old.properties.keys() - edge.properties:
+        elif old.shape != edge.shape or (self._prune and old.properties.keys() - edge.properties):
             found["op"], changed = "upsert_edge", True
         else:
             found["properties"] = _news(old.properties, edge.properties)

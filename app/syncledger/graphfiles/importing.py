@@ -10,8 +10,8 @@ from syncledger.client import Client
 from syncledger.domain.values import fingerprint, fingerprint_of
 from syncledger.graphfiles.chunks import Chunk, pack, ref_of
 from syncledger.graphfiles.difference import Difference
-from syncledger.graphfiles.matching import Dangling, fit
-from syncledger.graphfiles.model import Graph, some
+from syncledger.graphfiles.matching import Dangling, EdgeIds, fit
+from syncledger.graphfiles.model import Graph
 from syncledger.graphfiles.stored import Track, fetch
 
 if TYPE_CHECKING:
@@ -49,13 +49,20 @@ class Plan:
 
 
 def draw_up(
-    client: Client, source: Source, wanted: Graph, graph: str, prune: bool, dangling: Dangling, track: Track
+    client: Client,
+    source: Source,
+    wanted: Graph,
+    graph: str,
+    prune: bool,
+    dangling: Dangling,
+    edge_ids: EdgeIds,
+    track: Track,
 ) -> Plan:
     """Changes nothing. Whatever is wrong with the file is raised here, before anything is filed."""
     # Before the graph is read, or one approved in between would be in neither.
     waiting = _open_parts(client, source, graph)
     stored, _ = fetch(client, graph, track)
-    fit(wanted, stored, dangling)
+    fit(wanted, stored, dangling, "trust" if prune and edge_ids == "check" else edge_ids)
     difference = Difference(wanted, stored, prune)
     plan = Plan(source, graph, difference.counts, wanted.notes)
 
@@ -69,7 +76,7 @@ def draw_up(
             plan.waiting.append(proposal["id"])
             plan.evidence_id = proposal["evidence_ids"][0]
     plan.chunks = pack(owed.values(), difference.needs)
-    plan.notes += _warnings(client, plan, difference)
+    plan.notes += _warnings(client, plan)
     return plan
 
 
@@ -105,9 +112,7 @@ def _essence(operation: Operation) -> str:
     return fingerprint_of({name: value for name, value in operation.items() if value})
 
 
-def _warnings(client: Client, plan: Plan, difference: Difference) -> Iterator[str]:
-    if replaced := difference.replaced_edges:
-        yield f"Stored edges are replaced by ones with other endpoints or types: {len(replaced):,} ({some(replaced)})."
+def _warnings(client: Client, plan: Plan) -> Iterator[str]:
     if any(chunk.after_earlier for chunk in plan.chunks):
         yield "A node to delete has more edges than one proposal can hold, so approve the parts in order."
     if len(plan.chunks) > 1 and client.get_project()["policy"]["baseline"] == "graph":

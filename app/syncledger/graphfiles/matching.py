@@ -8,12 +8,15 @@ from syncledger.domain.values import canonical, derived_id
 from syncledger.graphfiles.model import Edge, Graph, GraphFileError, Node, some
 
 Dangling = Literal["refuse", "create", "skip"]
+EdgeIds = Literal["check", "trust", "ignore"]
 
 
-def fit(wanted: Graph, stored: Graph, dangling: Dangling) -> None:
+def fit(wanted: Graph, stored: Graph, dangling: Dangling, edge_ids: EdgeIds) -> None:
     """Afterwards every edge of `wanted` has an id, and both its endpoints are there or stored."""
     _settle_dangling(wanted, stored, dangling)
     unnamed, wanted.unnamed_edges = wanted.unnamed_edges, []
+    if edge_ids == "ignore":
+        unnamed, wanted.edges = [*wanted.edges.values(), *unnamed], {}
     # Equal ones first, so that reordering parallel edges or removing one of them leaves the others alone.
     unnamed = _adopt_ids(unnamed, wanted, stored, lambda edge: canonical(edge.properties))
     unnamed = _adopt_ids(unnamed, wanted, stored, lambda edge: None)
@@ -21,6 +24,18 @@ def fit(wanted: Graph, stored: Graph, dangling: Dangling) -> None:
     for id, edge in wanted.edges.items():
         if not edge.directed and (old := stored.edges.get(id)) and old.shape == _turned(edge):
             edge.source, edge.target = old.source, old.target
+    _settle_taken_ids(wanted, stored, edge_ids)
+
+
+def _settle_taken_ids(wanted: Graph, stored: Graph, edge_ids: EdgeIds) -> None:
+    """Gephi, yEd and Neo4j number each file's edges afresh, so the same id need not mean the same edge."""
+    taken = [id for id, edge in wanted.edges.items() if id in stored.edges and stored.edges[id].shape != edge.shape]
+    if not taken:
+        return
+    found = f"Stored edges with other endpoints or types have {len(taken):,} of the file's edge ids ({some(taken)})."
+    if edge_ids == "check":
+        raise GraphFileError(f"{found} Pass --edge-ids ignore to keep those edges, or --edge-ids trust to replace them.")
+    wanted.notes.append(f"{found} Those edges are replaced.")
 
 
 def _settle_dangling(wanted: Graph, stored: Graph, dangling: Dangling) -> None:
