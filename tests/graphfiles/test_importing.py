@@ -175,7 +175,7 @@ def test_an_export_imports_as_the_same_graph(project, tmp_path, name):
         merge("0", "x:y", "[1]", yes="no"),
         merge("bare", "\0"),
         edge("0", "0", "a/由", "co-worker") | {"properties": values | taken},
-        edge("1", "0", "a/由", "[1]", label="L"),
+        edge("1", "0", "a/由", "[1]", label="L", labels="[1]"),
     )
     file = tmp_path / name
     assert run_json(project, "export", file, by="viewer") == {"revision": 1, "nodes": 3, "edges": 2}

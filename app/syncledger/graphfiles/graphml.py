@@ -137,7 +137,7 @@ class _Values:
             own = self._reader.decode_data_elements(self._keys, element)
             # Neo4j has labels and types in XML attributes.
             inline = {name: text for name, text in element.items() if name not in _STRUCTURE and "." not in name}
-            return self._finished(self._defaults[kind] | inline | own)
+            return self._finished(self._defaults[kind] | inline | own, kind)
         except (ValueError, KeyError) as error:
             fault = f"{error} is not true or false" if isinstance(error, KeyError) else error
             raise GraphFileError(f"The {kind} {brief(which)} has a value that cannot be read: {fault}.") from None
@@ -169,13 +169,13 @@ class _Values:
             if key["type"] is not str:
                 entry.text = (entry.text or "").strip() or None
 
-    def _finished(self, values: Attributes) -> Attributes:
+    def _finished(self, values: Attributes, kind: str) -> Attributes:
         for name, value in list(values.items()):
             if value is None:  # yEd's empty label
                 del values[name]
             elif value == "" and name in self._typed:
                 values[name] = math.nan
-            elif type(value) is str and (name in self._lists or name in (NESTED, "labels")):
+            elif type(value) is str and (name in self._lists or name == NESTED or (kind, name) == ("node", "labels")):
                 values[name] = _as_json(value)
         return values
 

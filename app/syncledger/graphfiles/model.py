@@ -28,6 +28,7 @@ class Document:
 
     nodes: list[tuple[str, Attributes]] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    by_position: bool = False  # its nodes have no ids of their own
     notes: list[str] = field(default_factory=list)
 
 
@@ -57,6 +58,11 @@ class Graph:
     unnamed_edges: list[Edge] = field(default_factory=list)  # a file's, until they are matched with stored ones
     missing_numbers: int = 0
     notes: list[str] = field(default_factory=list)
+
+
+def any_number(ids: Iterable[str]) -> bool:
+    """If so, an endpoint that is a number means an id, and not a position."""
+    return any(id.lstrip("-").isdecimal() for id in ids)
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import msgspec
 import networkx
 
-from syncledger.graphfiles.model import Attributes, Document, GraphFileError, Link, brief
+from syncledger.graphfiles.model import Attributes, Document, GraphFileError, Link, any_number, brief
 from syncledger.graphfiles.vocabulary import as_id
 
 
@@ -27,8 +27,8 @@ def read(data: bytes) -> Document:
     if not isinstance(directed, bool):
         raise GraphFileError("/directed must be true or false.")
 
-    document = Document()
     named = any("id" in node for node in nodes)
+    document = Document(by_position=not named)
     for index, node in enumerate(nodes):
         document.nodes.append((_take(node, "id", f"/nodes/{index}") if named else str(index), node))
     if nodes and not named:
@@ -93,7 +93,7 @@ def _take(item: Attributes, name: str, pointer: str) -> str:
 def _positions(document: Document, links: list[Attributes]) -> dict[str, str]:
     """Older NetworkX and D3 give an endpoint as the node's position. That is certain only if no id is a number."""
     numbered = links and all(type(link.get("source")) is type(link.get("target")) is int for link in links)
-    if not numbered or any(id.lstrip("-").isdecimal() for id, _ in document.nodes) or not document.nodes:
+    if not numbered or any_number(id for id, _ in document.nodes) or not document.nodes:
         return {}
     document.notes.append("The edges' endpoints are numbers and no node's id is, so they are read as positions from 0.")
     return {str(index): id for index, (id, _) in enumerate(document.nodes)}

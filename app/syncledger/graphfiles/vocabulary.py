@@ -10,7 +10,7 @@ import networkx
 
 from syncledger.domain import limits
 from syncledger.domain.values import canonical
-from syncledger.graphfiles.model import NESTED, Attributes, Document, Edge, Graph, GraphFileError, Node, brief
+from syncledger.graphfiles.model import NESTED, Attributes, Document, Edge, Graph, GraphFileError, Node, any_number, brief
 from syncledger.graphfiles.properties import properties_of
 
 DEFAULT_TYPE = "RELATED_TO"
@@ -87,7 +87,7 @@ def as_id(value: object, where: str) -> str:
 
 
 def _add_nodes(graph: Graph, document: Document, vocabulary: Vocabulary) -> dict[str, str]:
-    """Returns the id that each of the file's own has become."""
+    """Returns the id that each endpoint, as the file's edges give it, has become."""
     labels_from = _chosen(vocabulary.labels_from, _LABELS, [attributes for _, attributes in document.nodes], "node")
     renamed: dict[str, str] = {}
     for own_id, attributes in document.nodes:
@@ -101,7 +101,7 @@ def _add_nodes(graph: Graph, document: Document, vocabulary: Vocabulary) -> dict
             if renamed.setdefault(own_id, id) != id:
                 raise GraphFileError(f"Two different nodes have the id {brief(own_id)}. Give each its own.")
         _add(graph.nodes, _checked_id(id), Node(list(dict.fromkeys(labels)), properties), "nodes")
-    return renamed
+    return {} if document.by_position and any_number(graph.nodes) else renamed
 
 
 def _chosen(named: str | None, usual: Sequence[str], elements: list[Attributes], kind: str) -> str:
