@@ -61,6 +61,17 @@ def test_an_import_only_proposes_and_only_once(project, load, file):
     assert load(*content, "--prune")["filed"] == []
 
 
+def test_a_part_that_is_queued_for_an_executor_is_not_filed_again(project, load):
+    project.put("", {"policy": {"mode": "executor"}})
+    [id] = load("a", [])["filed"]
+    queued = project.approve(project.get(f"/proposals/{id}"), expect=202)
+    again = load("a", [])
+    assert (again["filed"], again["waiting"], again["approved"]) == ([], [], [id])
+
+    project.act("cancel", queued)
+    assert len(load("a", [])["filed"]) == 1
+
+
 def test_only_prune_removes_anything(project, load):
     project.apply(
         node("a", "Old", kept=1, v=1), node("b"), node("gone"), edge("e", "a", "b", w=1), edge("x", "a", "gone")

@@ -56,8 +56,8 @@ def import_graph(
     for note in plan.notes:
         tell(f"Note: {note}")
     filed = [] if dry_run else importing.file(client, plan, track)
-    outcome = {"parts": len(plan.chunks), "filed": filed, "waiting": plan.waiting, "evidence_id": plan.evidence_id}
-    result(plan.counts | outcome | {"notes": plan.notes}, as_json, _show_import)
+    outcome = {"parts": len(plan.chunks), "filed": filed, "waiting": plan.waiting, "approved": plan.approved}
+    result(plan.counts | outcome | {"evidence_id": plan.evidence_id, "notes": plan.notes}, as_json, _show_import)
 
 
 @commands.command("export")
@@ -105,6 +105,8 @@ def _show_import(outcome: dict[str, Any]) -> None:
     say()
     if outcome["waiting"]:
         say(f"Proposals from this file that already wait for review: {len(outcome['waiting']):,}.")
+    if outcome["approved"]:
+        say(f"Proposals from this file that are approved but not applied yet: {len(outcome['approved']):,}.")
     if outcome["filed"]:
         say(f"Proposals filed: {len(outcome['filed']):,}.")
     else:

@@ -16,7 +16,6 @@ from syncledger.graphfiles.stored import Track, fetch
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import GraphOperationView as Operation
-    from syncledger.api.views.proposals import ProposalSummaryView
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +32,7 @@ class Source:
 
     @property
     def mark(self) -> str:
-        """In each title, by which a later import of the same file finds what still waits for review."""
+        """In each title, by which a later import of the same file finds what has not reached the graph yet."""
         return f"({self.digest[:19]})"
 
 
@@ -45,6 +44,7 @@ class Plan:
     notes: list[str]
     chunks: list[Chunk] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)  # open proposals that hold part of the difference already
+    approved: list[str] = field(default_factory=list)  # the same, but decided and on their way to the graph
     evidence_id: str | None = None
 
 
@@ -60,20 +60,20 @@ def draw_up(
 ) -> Plan:
     """Changes nothing. Whatever is wrong with the file is raised here, before anything is filed."""
     # Before the graph is read, or one approved in between would be in neither.
-    waiting = _open_parts(client, source, graph)
+    earlier = list(dict.fromkeys(_earlier_parts(client, source, graph)))
     stored, _ = fetch(client, graph, track)
     fit(wanted, stored, dangling, "trust" if prune and edge_ids == "check" else edge_ids)
     difference = Difference(wanted, stored, prune)
     plan = Plan(source, graph, difference.counts, wanted.notes)
 
     owed = {ref_of(operation): operation for operation in difference.operations()}
-    for proposal in track(waiting, "Reading open proposals", len(waiting)):
-        filed = client.get_proposal(proposal["id"])["changes"].get("graph", [])
+    for proposal in map(client.get_proposal, track(earlier, "Reading earlier proposals", len(earlier))):
+        filed = proposal["changes"].get("graph", [])
         covered = [ref for each in filed if (ref := ref_of(each)) in owed and _essence(owed[ref]) == _essence(each)]
         for ref in covered:
             owed.pop(ref, None)
         if covered:
-            plan.waiting.append(proposal["id"])
+            (plan.approved if proposal["decision_id"] else plan.waiting).append(proposal["id"])
             plan.evidence_id = proposal["evidence_ids"][0]
     plan.chunks = pack(owed.values(), difference.needs)
     plan.notes += _warnings(client, plan)
@@ -88,9 +88,9 @@ def file(client: Client, plan: Plan, track: Track) -> list[str]:
     if plan.evidence_id is None or client.get_evidence(plan.evidence_id)["withdrawal"]:
         content = {"file": source.file, "digest": source.digest, "bytes": source.size}
         plan.evidence_id = client.add_evidence(content, source.file)["id"]
-    ids, total = [], len(plan.waiting) + len(plan.chunks)
-    for part, chunk in enumerate(track(plan.chunks, "Filing proposals", len(plan.chunks)), len(plan.waiting) + 1):
-        title = f"Import {source.file} {source.mark}, part {part} of {total}"
+    ids, earlier = [], len(plan.waiting) + len(plan.approved)
+    for part, chunk in enumerate(track(plan.chunks, "Filing proposals", len(plan.chunks)), earlier + 1):
+        title = f"Import {source.file} {source.mark}, part {part} of {earlier + len(plan.chunks)}"
         proposal = client.propose(
             title + ", after the earlier parts" * chunk.after_earlier,
             evidence_ids=[plan.evidence_id],
@@ -101,10 +101,15 @@ def file(client: Client, plan: Plan, track: Track) -> list[str]:
     return ids
 
 
-def _open_parts(client: Client, source: Source, graph: str) -> list[ProposalSummaryView]:
+def _earlier_parts(client: Client, source: Source, graph: str) -> Iterator[str]:
+    """The file's proposals that may still reach the graph."""
     mine = client.me()["subject"], graph
-    found = client.proposals(status="open")
-    return [each for each in found if (each["author"], each["graph"]) == mine and source.mark in each["title"]]
+    for proposal in client.proposals(status="open"):
+        if (proposal["author"], proposal["graph"]) == mine and source.mark in proposal["title"]:
+            yield proposal["id"]
+    for decision in client.decisions(status="pending"):
+        if decision["frozen"]["graph"] == graph and source.mark in decision["title"] and not decision["cancellation"]:
+            yield decision["frozen"]["proposal_id"]
 
 
 def _essence(operation: Operation) -> str:
