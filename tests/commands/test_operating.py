@@ -219,6 +219,27 @@ class TestInAnOutage:
         project.heal()
         assert run_json(project, "recover", "--all-projects")["applied"] == 1
 
+    def test_a_cancelled_decision_needs_attention_until_its_lease_is_released(self, project, stack):
+        project.put("", {"policy": {"mode": "executor"}})
+        queued = run(project, "proposals", "approve", project.proposal()["id"], "--reason", "Fine.", "-y", exit=3)
+        assert re.search("reason +queued", queued.stdout)
+        [id] = project.ids("/decisions")
+        stack.proxies["graph"].cut()
+        project.retry({"id": id}, expect=202)
+        stack.proxies["foundation"].cut()
+        project.until_health(foundation=False)
+        project.act("cancel", {"id": id}, expect=202)
+        project.until({"id": id}, status="cancelled")
+
+        run(project, "decisions", "reconcile", id, exit=3)
+        shown = run(project, "decisions", "show", id).stdout
+        for line in ("waiting_on +foundation", "lease +applied", "release +pending", "foundation +lease +1"):
+            assert re.search(line, shown), shown
+        project.heal()
+        run(project, "status", exit=3)
+        run(project, "decisions", "retry", id)
+        run(project, "status")
+
     def test_an_unknown_outcome_has_its_own_exit_code(self, project, stack):
         stack.proxies["ledger"].arm("lose_reply", "key.created")
         assert "outcome_unknown" in run(project, "keys", "create", "bot", "--role", "viewer", exit=5).stderr

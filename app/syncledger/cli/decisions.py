@@ -54,8 +54,8 @@ def show(id: str, project: Project = None, as_json: Json = False) -> None:
     show_decision(decision)
     if attempts:
         say()
-        shown = columns("authority", "number", "started_at", "invocation_state", "outcome", "readback", "by", "detail")
-        table(attempts, shown)
+        names = "number", "started_at", "invocation_state", "outcome", "readback", "by", "detail"
+        table(attempts, columns(*_which(decision), *names))
 
 
 @commands.command()
@@ -91,7 +91,7 @@ def compensate(id: str, reason: Reason, project: Project = None, as_json: Json =
 
 
 def needs_attention(decision: "DecisionView") -> bool:
-    return decision["state"] not in ("applied", "rejected", "cancelled")
+    return not decision["final"] or decision["state"] not in ("applied", "rejected", "cancelled")
 
 
 def show_decision(decision: "DecisionView") -> None:
@@ -101,6 +101,7 @@ def show_decision(decision: "DecisionView") -> None:
         "title": decision["title"],
         "status": decision["status"],
         "reason": decision["reason"],
+        "waiting_on": decision["waiting_on"],
         "effect": decision["effect"],
         "proposal": frozen["proposal_id"],
         "review": f"{frozen['verdict']} by {frozen['reviewer']}: {frozen['reason']}",
@@ -110,8 +111,15 @@ def show_decision(decision: "DecisionView") -> None:
     }
     fields({name: value for name, value in facts.items() if value})
     say()
-    shown = columns("authority", "state", "effect", "attempts", "max_attempts", "blocked_by", "detail")
-    table(decision["sync_records"], shown)
+    steps = [{**record, "step": "change"} for record in decision["sync_records"]]
+    if lease := decision["lease"]:
+        steps = [{**lease["request"], "step": "lease"}, *steps, {**lease["release"], "step": "release"}]
+    table(steps, columns(*_which(decision), "state", "effect", "attempts", "max_attempts", "blocked_by", "detail"))
+
+
+def _which(decision: "DecisionView") -> tuple[str, ...]:
+    """With a lease, Foundation has three records."""
+    return ("authority", "step") if decision["lease"] else ("authority",)
 
 
 def _report(decision: "DecisionView", as_json: bool) -> None:

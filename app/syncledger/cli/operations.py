@@ -26,7 +26,7 @@ def status(as_json: Json = False) -> None:
     client = connect(needs_project=False)
     authorities, projects = list(client.authorities()), list(client.projects())
     troubled = any(each["healthy"] is False for each in authorities) or any(
-        any(each["backlog"].values()) for each in projects
+        any(each["backlog"].values()) or each["oldest_age_seconds"] is not None for each in projects
     )
     result({"authorities": authorities, "projects": projects}, as_json, _show_status, troubled)
 
