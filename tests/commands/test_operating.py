@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from syncledger.cli.operations import RECOVERY_STEP
+from syncledger.domain.values import fingerprint_of
 from tests.commands.terminal import command, environment, run, run_json
 from tests.support.project import delete, memory, merge, node
 
@@ -55,7 +56,9 @@ def test_approving_shows_the_change_and_then_asks(project):
     assert '"age"' not in shown
 
     assert "fingerprint_mismatch" in run(project, *approve, "--yes", "--fingerprint", "sha256:0", exit=1).stderr
+    run(project, *approve, "--yes", "--fingerprint", "", exit=1)
     decision = run_json(project, *approve, answer="y\n")
+    assert fingerprint_of(decision["frozen"]) == decision["fingerprint"]
     assert decision["status"] == "applied"
     assert decision["frozen"]["proposal_fingerprint"] in shown
 
@@ -182,6 +185,7 @@ def test_members(project):
         (["audit", "-p", "absent"], {}, 1, "no such project"),
         (["decisions", "show", "7"], {}, 1, "/path/decision_id"),
         (["keys", "create", "x", "--role", "king"], {}, 1, "/roles/0"),
+        (["recover", "--until", "9999-12-31T23:00-12:00"], {}, 1, "out of range"),
         (["proposals", "approve", "--reason", "x"], {}, 2, "--evidence"),
     ],
 )

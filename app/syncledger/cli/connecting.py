@@ -27,7 +27,8 @@ TIMEOUT_SECONDS = 600
 
 def moment_option(help: str) -> Any:
     def moment(text: str) -> datetime:
-        return datetime.fromisoformat(text).astimezone()
+        given = datetime.fromisoformat(text)
+        return given if given.tzinfo else given.astimezone()
 
     return typer.Option(parser=moment, metavar="TIME", help=f"{help} ISO 8601; local time unless it has a zone.")
 

@@ -36,7 +36,9 @@ def tell(line: str) -> None:
 
 def print_json(value: object, indent: int | None = 2) -> None:
     """In ASCII, which is safe for a terminal too."""
-    typer.echo(json.dumps(value, indent=indent, default=datetime.isoformat))
+    from msgspec import to_builtins  # spells times as the service does, so that `frozen` keeps its fingerprint
+
+    typer.echo(json.dumps(value, indent=indent, default=to_builtins))
 
 
 def text_of(value: object) -> str:

@@ -64,7 +64,8 @@ def _deciding(verdict: "Verdict") -> Callable[..., None]:
             Showing(client, full, err=True).proposal(proposal)
             if not yes:
                 _confirm(verdict)
-            decision = client.decide(id, verdict, reason, fingerprint=fingerprint or proposal["fingerprint"])
+            expected = proposal["fingerprint"] if fingerprint is None else fingerprint
+            decision = client.decide(id, verdict, reason, fingerprint=expected)
             unfinished |= needs_attention(decision)
             if as_json:
                 print_json(decision, indent=None)
