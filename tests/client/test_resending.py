@@ -37,7 +37,7 @@ class Relay(BaseHTTPRequestHandler):
             self.wfile.write(answer.content)
         return None
 
-    do_GET = do_POST = relay
+    do_GET = do_POST = do_DELETE = relay
 
 
 @pytest.fixture
@@ -83,6 +83,14 @@ def test_doubt_outlasts_a_later_refusal_and_names_the_key_to_finish_with(project
         connect("proposer", gateway.url, resends=1).add_evidence("x")
     evidence = connect("proposer").add_evidence("x", idempotency_key=raised.value.extra["idempotency_key"])
     assert filed(project) == [evidence["id"]]
+
+
+def test_doubt_outlasts_the_callers_access(connect, gateway):
+    admin = connect("admin", gateway.url)
+    own = admin.me()["credential_id"]
+    gateway.fates = ["drop"]
+    with pytest.raises(problems.OutcomeUnknown):
+        admin.revoke_key(own)
 
 
 def test_what_spends_an_attempt_or_mints_a_secret_is_not_resent(project, connect, gateway):

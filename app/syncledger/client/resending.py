@@ -8,17 +8,21 @@ from syncledger.client.failures import UnexpectedAnswer, Unreachable
 from syncledger.client.requests import Request
 from syncledger.domain.problems import (
     AuthorityUnavailable,
+    Forbidden,
     IssuerUnavailable,
     LedgerUnavailable,
     OutcomeUnknown,
     Overloaded,
     Problem,
+    Unauthenticated,
 )
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
 _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError
 _TURNED_AWAY = Overloaded, LedgerUnavailable, IssuerUnavailable
+# These refuse a copy without a look at what became of the one before it.
+_INCONCLUSIVE = AuthorityUnavailable, Unauthenticated, Forbidden
 _GATEWAY_FAILURES = 502, 503, 504
 
 
@@ -40,7 +44,7 @@ class Resending:
         may_resend = recorded_nothing or (lost and self._request.repeatable)
         if may_resend and (self._resends >= 0 or self._request.insistent):
             return self._pause(response.headers.get("retry-after", "") if response else "")
-        if self._in_doubt and (lost or recorded_nothing or isinstance(failure, AuthorityUnavailable)):
+        if self._in_doubt and (lost or recorded_nothing or isinstance(failure, _INCONCLUSIVE)):
             raise self._unknown() from failure
         if isinstance(failure, Problem):
             raise failure
