@@ -32,7 +32,9 @@ def import_graph(
     ] = "refuse",
     edge_ids: Annotated[
         Literal["check", "trust", "ignore"],
-        typer.Option(help="If an id is another stored edge's: stop, replace that edge, or match all edges by their ends."),
+        typer.Option(
+            help="If an id is another stored edge's: stop, replace that edge, or match all edges by their ends."
+        ),
     ] = "check",
     id_from: Annotated[str | None, _attribute("Take each node's id from this.")] = None,
     labels_from: Annotated[str | None, _attribute("Take each node's labels from this.")] = None,

@@ -34,7 +34,9 @@ def _settle_taken_ids(wanted: Graph, stored: Graph, edge_ids: EdgeIds) -> None:
         return
     found = f"Stored edges with other endpoints or types have {len(taken):,} of the file's edge ids ({some(taken)})."
     if edge_ids == "check":
-        raise GraphFileError(f"{found} Pass --edge-ids ignore to keep those edges, or --edge-ids trust to replace them.")
+        raise GraphFileError(
+            f"{found} Pass --edge-ids ignore to keep those edges, or --edge-ids trust to replace them."
+        )
     wanted.notes.append(f"{found} Those edges are replaced.")
 
 

@@ -10,7 +10,17 @@ import networkx
 
 from syncledger.domain import limits
 from syncledger.domain.values import canonical
-from syncledger.graphfiles.model import NESTED, Attributes, Document, Edge, Graph, GraphFileError, Node, any_number, brief
+from syncledger.graphfiles.model import (
+    NESTED,
+    Attributes,
+    Document,
+    Edge,
+    Graph,
+    GraphFileError,
+    Node,
+    any_number,
+    brief,
+)
 from syncledger.graphfiles.properties import properties_of
 
 DEFAULT_TYPE = "RELATED_TO"
