@@ -153,7 +153,7 @@ def test_lists_go_through_every_page_and_stop_at_the_limit(project, connect):
     viewer = connect("viewer")
     assert [each["id"] for each in viewer.nodes()] == ids
     assert [each["id"] for each in viewer.nodes(order="desc", limit=1_001)] == ids[::-1][:1_001]
-    assert list(viewer.nodes(limit=0)) == []
+    assert list(viewer.nodes(limit=0)) == list(viewer.nodes(label="\udcff")) == []
 
 
 def test_a_named_idempotency_key_holds_across_clients(connect):

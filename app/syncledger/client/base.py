@@ -24,7 +24,7 @@ import httpx
 
 from syncledger.client.failures import NotConfigured
 from syncledger.client.requests import Listing, Request
-from syncledger.client.wire import encode, segment
+from syncledger.client.wire import encode, query_string, segment
 
 if TYPE_CHECKING:
     from syncledger.client.clients import AsyncClient, Client
@@ -99,8 +99,7 @@ class Connection(Routes, Generic[Http]):
             headers["Idempotency-Key"] = segment(request.idempotency_key)  # a header holds ASCII only
         return self._http.build_request(
             request.method,
-            self.url + request.path,
-            params=request.query or None,
+            self.url + request.path + query_string(request.query),
             content=None if request.body is None else encode(request.body),
             headers=headers,
             timeout=self._timeout,

@@ -1,9 +1,10 @@
 """Values to bytes and back."""
 
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 import msgspec
@@ -17,6 +18,11 @@ _VERBATIM = frozenset({"content", "source", "properties", "changes", "data", "re
 def segment(id: str) -> str:
     """An id as one step of a path. A bare `.` or `..` would be resolved away."""
     return "%2E" * len(id) if id in (".", "..") else quote(id, safe="", errors="backslashreplace")
+
+
+def query_string(query: Mapping[str, object]) -> str:
+    """httpx's own would raise on a lone surrogate, which is how Python reads an argument that is not UTF-8."""
+    return "?" + urlencode(query, errors="backslashreplace") if query else ""
 
 
 def plain(value: object) -> str:
