@@ -30,6 +30,8 @@ def one_round(stack, us, sides):
     for row, clients in [("500 a call, one caller", 1), ("500 a call, two callers", 2)]:
         yield row, us, BATCHED, us.approve_in_batches(workload(BATCHED, 64), clients=clients)
 
+    yield "filing as well as approving", us, APPROVALS, us.file_and_approve(workload(APPROVALS, 64))
+
     stack.foundation.stop()
     us.project.until_health(foundation=False)
     yield DOWN, us, APPROVALS, us.approve(workload(APPROVALS, 64), 32, expected=202)
@@ -61,7 +63,7 @@ def measure(rounds, pinned):
                 rates[row, side.name].append(count / run.seconds)
                 tails[row, side.name].append(run.percentile(0.99))
             sides.reverse()
-        resident = us.process.memory_info().rss
+        resident = us.peak_megabytes()
     return rates, tails, resident
 
 
@@ -75,10 +77,15 @@ def report(rates, tails, resident):
             for name in ("syncledger", "DBOS")
         ]
         shown = f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
-        rows.append([row, f"{median(ours):,.0f}", f"{median(theirs):,.0f}", shown, *p99])
-        bars[row] = median(ours), median(theirs), median(ratios)
+        mark = "" if (row, "DBOS") in rates else "*"
+        rows.append([row, f"{median(ours):,.0f}", f"{median(theirs):,.0f}{mark}", shown, *p99])
+        bars[row + mark] = median(ours), median(theirs), median(ratios)
     print_table(["Work", "syncledger, /s", "DBOS, /s", "Ratio", "Our p99", "DBOS's p99"], rows)
-    print(f"Our worker's memory at the end: {resident / 1e6:.0f} MB")
+    print(f"Our worker's peak memory: {resident:.0f} MB")
+    down, healthy = (rates[row, "syncledger"] for row in (DOWN, SPREAD))
+    print(
+        f"With Foundation down we reach {median(a / b for a, b in zip(down, healthy, strict=True)):.2f} of our healthy rate."
+    )
     return bars
 
 
@@ -92,7 +99,7 @@ def draw(bars):
     drawn = axes.barh([place - 0.2 for place in places], ours, 0.4, label="syncledger", color="#1f6feb")
     axes.barh([place + 0.2 for place in places], theirs, 0.4, label="tuned DBOS", color="#9aa4af")
     axes.bar_label(drawn, [f"{ratio:.1f}×" for ratio in ratios], padding=4)
-    axes.set(yticks=places, yticklabels=bars, xlabel="decisions a second")
+    axes.set(yticks=places, yticklabels=bars, xlabel="decisions a second (* against DBOS's rate in the first row)")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from sqlalchemy import create_engine
 
 LEDGER_URL, FOUNDATION_URL, KEY = (os.environ[f"PEER_{name}"] for name in ("LEDGER_URL", "FOUNDATION_URL", "KEY"))
-RESUME_CONCURRENCY = int(os.environ.get("PEER_RESUME_CONCURRENCY", "64"))
+RESUME_CONCURRENCY = 64
 
 GRAPH_TABLES = """
     CREATE SCHEMA IF NOT EXISTS peer;
@@ -125,6 +125,7 @@ def launch():
 
 @asynccontextmanager
 async def lifespan(app):
+    gc.set_threshold(20_000)
     gc.freeze()
     yield
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from benchmarks.load import send
-from benchmarks.sides import Syncledger, workload
+from benchmarks.sides import Syncledger, count_in, workload
 from benchmarks.tables import ms, print_table
 from tests.support.project import edge, memory, new_http, node
 from tests.support.stack import Stack
@@ -54,6 +54,13 @@ if __name__ == "__main__":
             times = [steps(us, us.filing({"changes": make()})) for _ in range(5)]
             rows.append([name, *(ms(median(each)) for each in zip(*times, strict=True))])
         print_table(["Proposal", "File", "Preview", "Approve"], rows)
+        for path, body in [
+            ("/evidence", {"content": "word " * 1_000_000}),
+            ("/memories", {"id": "big", "content": "word " * 1_000_000}),
+        ]:
+            run = send(us.url, [us.request("POST", path, body, "proposer")])
+            run.answers(201)
+            print(f"POST P{path} with 5 MB of text: {ms(run.seconds)}")
 
         small, large = us.approvals(workload(600, 64)), [us.filing({"changes": elements(10_000)}) for _ in range(4)]
         with ThreadPoolExecutor(1) as thread:
@@ -62,4 +69,6 @@ if __name__ == "__main__":
             beside.result()
         run.answers(201)
         print(f"Small approvals beside large ones: p50 {ms(run.percentile(0.5))}, slowest {ms(max(run.latencies))}")
-        print(f"The worker's memory at the end: {us.process.memory_info().rss / 1e6:.0f} MB")
+        print(f"The worker's peak memory: {us.peak_megabytes():.0f} MB")
+        assert count_in(stack.store_urls["graph"], "graph.elements") == 5 * (300 + 600) + 5 * 11_100 + 4 * 10_000
+        assert count_in(stack.store_urls["foundation"], "foundation.memories") == 300 + 600 + 5 * 11_000 + 1

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.load import send
-from benchmarks.sides import Syncledger, workload
+from benchmarks.sides import Syncledger, count_in, workload
 from benchmarks.tables import ms, print_table
 from tests.support.project import new_http
 from tests.support.stack import Stack
@@ -28,9 +28,11 @@ def frozen(stack, us):
 
 
 def overloaded(us):
+    before = count_in(us.stack.store_urls["foundation"], "foundation.memories")
     run = send(us.url, us.approvals(workload(3000, 64)), 900)
     refused = sorted(took for took, status in zip(run.latencies, run.statuses, strict=True) if status == 503)
     assert set(run.statuses) == {201, 503}
+    assert count_in(us.stack.store_urls["foundation"], "foundation.memories") - before == run.statuses.count(201)
     yield "900 clients: the 503s", f"p50 {ms(refused[len(refused) // 2])}, slowest {ms(refused[-1])}"
 
 

@@ -6,7 +6,7 @@ import secrets
 from benchmarks.load import send
 from benchmarks.sides import Syncledger, workload
 from benchmarks.tables import ms, print_table
-from tests.support.project import edge, memory, new_http, node
+from tests.support.project import edge, memory, new_http, node, review_of
 from tests.support.stack import Stack
 
 HUBS = 1000
@@ -62,6 +62,22 @@ def catalogue(us):
         requests = each("POST", "/memories", lambda: {"id": secrets.token_hex(8), "content": "A fact."})(count)
         return [answer["id"] for answer in send(us.url, requests, 8).answers(201)]
 
+    def degraded(count):
+        answers = send(us.url, us.batches([each | {"scope": "unregistered"} for each in workload(count, 64)])).answers(
+            200
+        )
+        return [item["decision"]["id"] for answer in answers for item in answer["items"]]
+
+    def rejections(count):
+        reviews = ((each["id"], review_of(each, "reject")) for each in us.file(workload(count, 64)))
+        return [us.request("POST", f"/proposals/{id}/decision", review, "reviewer") for id, review in reviews]
+
+    def evidence(count):
+        return [
+            answer["id"]
+            for answer in send(us.url, each("POST", "/evidence", lambda: {"content": 1})(count), 8).answers(201)
+        ]
+
     reason = {"reason": "A reason."}
     writes = {
         "file evidence": (201, each("POST", "/evidence", lambda: {"content": secrets.token_hex(200)})),
@@ -76,9 +92,17 @@ def catalogue(us):
         ),
         "retry a finished decision": (200, each("POST", "/decisions/{decision}/retry")),
         "reconcile": (200, each("POST", "/decisions/{decision}/reconcile")),
-        "cancel": (200, each("POST", "/decisions/{decision}/cancel", lambda: reason)),
+        "reject": (201, rejections),
+        "withdraw evidence": (200, acting("/evidence/{}/withdraw", evidence, reason)),
+        "mint a key": (201, each("POST", "/keys", lambda: {"subject": "agent", "roles": ["viewer"]})),
+        "set a member": (200, each("PUT", "/members/oidc:{id}", lambda: {"roles": ["viewer"]})),
+        "set the registration": (200, each("PUT", "/registration", lambda: {"active": True, "scopes": ["default"]})),
+        "set the policy": (200, each("PUT", "", lambda: {"policy": {"allow_self_review": chance.random() < 0.5}})),
+        "list projects": (200, each("GET", "/v1/projects")),
         "compensate": (201, each("POST", "/decisions/{decision}/compensate", lambda: reason)),
         "recovery, dry run": (200, each("POST", "/recoveries", lambda: {"dry_run": True})),
+        "cancel a degraded decision": (200, acting("/decisions/{}/cancel", degraded, reason)),
+        "retry a degraded decision": (202, acting("/decisions/{}/retry", degraded)),
     }
     paths = [
         *("", "/evidence", "/evidence/{evidence}", "/memories", "/memories?state=candidate", "/memories?scope=team"),
@@ -98,7 +122,7 @@ def catalogue(us):
         ),
         *(
             f"/graphs/default{path}"
-            for path in ("/edges?node={hub}", "/edges/{id}", "/timeline", "/timeline?node={id}")
+            for path in ("/edges?node={hub}", "/edges/{id}", "/timeline", "/timeline?node={id}", "/timeline?edge={id}")
         ),
     ]
     return {f"`GET P{path}`": (200, each("GET", path)) for path in paths} | writes

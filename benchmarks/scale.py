@@ -68,11 +68,11 @@ def drain_backlog(stack, us):
 
     resident, start = [], time.perf_counter()
     while us.project.recover()["applied"]:
-        resident.append(us.process.memory_info().rss / 1e6)
+        resident.append(us.peak_megabytes())
     rate = BASE / (time.perf_counter() - start)
     assert count_in(stack.store_urls["foundation"], "foundation.memories") == BASE
     sizes = ", ".join(f"{each:.0f}" for each in resident)
-    print(f"A backlog of {BASE:,} drained at {rate:,.0f}/s. MB after each 10,000: {sizes}\n")
+    print(f"A backlog of {BASE:,} drained at {rate:,.0f}/s. Peak MB after each 10,000: {sizes}\n")
 
 
 def clone(url, table):

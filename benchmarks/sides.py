@@ -2,11 +2,13 @@
 
 import os
 import random
+import re
 import secrets
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from copy import copy
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -72,6 +74,9 @@ class Side:
         assert run.answers(200)[0]["applied"] == count
         return run
 
+    def peak_megabytes(self):
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024 / 1e6
+
     def wait_for_quiet(self):
         """Otherwise the kernel would still be flushing what the preparation, or the other side, wrote."""
         os.sync()
@@ -113,6 +118,16 @@ class Syncledger(Side):
 
     def approvals(self, work):
         return [self.approval(proposal) for proposal in self.file(work)]
+
+    def file_and_approve(self, work):
+        filings = [self.filing(each) for each in work]
+        with self.writing(len(work)):
+            self.wait_for_quiet()
+            filed = send(self.url, filings, 32)
+            run = send(self.url, [self.approval(proposal) for proposal in filed.answers(201)], 32)
+        run.answers(201)
+        run.seconds += filed.seconds
+        return run
 
     def batches(self, work):
         items = [review_of(proposal) | {"proposal_id": proposal["id"]} for proposal in self.file(work)]

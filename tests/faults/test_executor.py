@@ -1,5 +1,6 @@
 """Executor mode: the review writes no store, and an executor takes a lease first."""
 
+import psycopg
 import pytest
 
 from tests.faults.scenes import arm, held_on_the_way
@@ -176,3 +177,28 @@ def test_each_decision_keeps_the_mode_that_it_was_frozen_with(project, start_exe
     start_executor()
     assert project.until(behind, final=True)["status"] == project.decision(queued)["status"] == "applied"
     assert project.memory("m")["state"] == "archived"
+
+
+def test_a_retry_does_not_write_the_graph_while_foundation_is_down(project):
+    queued = queue(project)
+    arm(project, "graph", "fail_before")
+    project.retry(queued, expect=202)
+    project.stack.proxies["foundation"].cut()
+    project.until_health(foundation=False)
+    assert record(project.retry(queued, expect=202), "graph")["attempts"] == 1
+    assert project.recover()["stopped_because"]
+    assert project.stores().transitions_of(queued) == (0, 0)
+
+
+def test_a_record_that_hangs_its_batch_does_not_exhaust_its_neighbours(project, start_executor):
+    stuck, neighbour = queue(project, id="locked"), queue(project, id="free")
+    with psycopg.connect(project.stack.store_urls["foundation"]) as foundation:
+        foundation.execute(
+            "SELECT FROM foundation.memories WHERE project = %s AND id = 'locked' FOR UPDATE", [project.id]
+        )
+        start_executor()
+        assert (
+            eventually(lambda: (found := project.decision(neighbour))["final"] and found, within=60)["status"]
+            == "applied"
+        )
+    assert project.act("cancel", stuck, expect=None)["cancellation"]

@@ -203,6 +203,24 @@ def test_a_lease_whose_decision_was_lost_is_released(unchecked):
     assert project.archive("m")["state"] == "archived"
 
 
+@pytest.mark.parametrize("first", ["repair", "cancel"])
+def test_a_lease_that_the_restored_ledger_forgot_is_not_stranded(unchecked, first):
+    project = unchecked
+    project.put("", {"policy": {"mode": "executor"}})
+    queued = project.approve(project.propose(node("a"), memory("activate", project.candidate("m"))), expect=202)
+    back_up(project, "ledger")
+    arm(project, "graph", "fail_before")
+    project.retry(queued, expect=202)
+
+    restore(project, "ledger")
+    if first == "repair":
+        audit(project, repair=True)
+    assert project.act("cancel", queued)["final"]
+    if first == "cancel":
+        assert audit(project, repair=True)["findings"] == []
+    assert project.archive("m")["state"] == "archived"
+
+
 def test_a_restored_graph_is_replayed_in_the_order_of_its_revisions(project):
     creating, changing = (
         project.propose(merge("a", x=1), node("b"), edge("ab", "a", "b")),

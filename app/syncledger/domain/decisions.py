@@ -166,7 +166,7 @@ class Decision(Struct, frozen=True, kw_only=True):
             "retry": self.attemptable and due is not None and not due.spent,
             "reconcile": any(record.effect == "unknown" for record in self.records),
             "reopen": self.attemptable and self.exhausted,
-            "cancel": current is not None and self.cancellation is None,
+            "cancel": current is not None and current.step != "release" and self.cancellation is None,
             "compensate": self.compensable,
             "refresh": current is not None and current.reason == GraphBaselineChanged.code,
         }

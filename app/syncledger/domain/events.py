@@ -64,4 +64,6 @@ def events_between(before: Decision | None, after: Decision, by: str, reason: st
         # A claim alone is no news; its outcome will be.
         updated = updated or (not new.claimed_until and (new.state, new.history) != (old.state, old.history))
     if updated:
-        yield about("decision.updated", status=after.status, effect=after.effect, reason=after.why(now()))
+        yield about(
+            "decision.updated", status=after.status, final=after.final, effect=after.effect, reason=after.why(now())
+        )

@@ -17,5 +17,7 @@ PAGE_ITEMS = 1_000
 RECOVERY_ITEMS = 10_000
 ATTEMPTS = 5
 
-# A page or a batch ends with the item that passes this, which bounds memory whatever the items hold.
+# A page ends with the item that passes this, which bounds memory whatever the items hold.
 BATCH_BYTES = 8 * 1024 * 1024
+# What shares one deadline on its way to the stores. Anything larger travels alone.
+DELIVERY_BYTES = 1024 * 1024

@@ -30,6 +30,7 @@ class Refusal(Struct, frozen=True):
 
 
 REPLAY_ID_TAKEN = Refusal("conflict", "replay_id_taken", "The store holds other content under this replay id.")
+LEASE_TAKEN_OVER = Refusal("degraded", "lease_taken_over", "An executor with a higher epoch holds the lease.")
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

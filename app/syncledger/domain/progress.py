@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from syncledger.domain import attempts, limits
 from syncledger.domain.decisions import Cancellation, Decision, Holder
-from syncledger.domain.outcomes import Outcome, Receipt
+from syncledger.domain.outcomes import LEASE_TAKEN_OVER, Outcome, Receipt
 from syncledger.domain.records import ENDED_UNAPPLIED, Chore, SyncRecord
 
 # Long enough for a commit that is merely late to land before a fence rules it out.
@@ -24,7 +24,8 @@ def claim(decision: Decision, by: str, executor: str, now: datetime, until: date
                 break
             claimed.append(attempts.claim(record, by, now, until))
     outbox = decision.outbox
-    if claimed and outbox and not (outbox.holders and outbox.holders[-1].executor == executor):
+    outranked = any(record.reason == LEASE_TAKEN_OVER.reason for record in claimed)  # by a holder that a restore lost
+    if claimed and outbox and (outranked or not outbox.holders or outbox.holders[-1].executor != executor):
         holders = (*outbox.holders, Holder(len(outbox.holders) + 1, executor))
         decision = replace(decision, outbox=replace(outbox, holders=holders))
     return _with(decision, claimed, now)
@@ -50,10 +51,9 @@ def cancel(decision: Decision, by: str, reason: str, now: datetime) -> Decision:
 
 
 def reopen(decision: Decision, now: datetime) -> Decision:
-    current = decision.due
-    if current is None or not current.exhausted:
-        return decision
-    return _with(decision, [replace(current, max_attempts=current.max_attempts + limits.ATTEMPTS)], now)
+    """A crash spends an attempt of each record that was claimed, so several can run out together."""
+    spent = [record for record in decision.records if record.owed and record.spent] if decision.exhausted else []
+    return _with(decision, [replace(each, max_attempts=each.max_attempts + limits.ATTEMPTS) for each in spent], now)
 
 
 def replayed(decision: Decision, position: int, receipt: Receipt, now: datetime) -> Decision:
@@ -93,7 +93,8 @@ def follow_through(decision: Decision, now: datetime) -> Decision:
 
 
 def _requested(lease: SyncRecord) -> bool:
-    return any(attempt.outcome != "not_sent" for attempt in lease.history)
+    """A restored ledger can hold the receipt of an attempt that it has forgotten."""
+    return lease.state == "applied" or any(attempt.outcome != "not_sent" for attempt in lease.history)
 
 
 def _with(decision: Decision, changed: Sequence[SyncRecord], now: datetime) -> Decision:

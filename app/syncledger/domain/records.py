@@ -94,6 +94,6 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
             return "attempt_in_flight" if self.in_flight(now) else "attempt_interrupted"
         if self.blocked_by:
             return "blocked_by_earlier_decision"
-        if self.owed and not self.reason:
-            return "releasing_lease" if self.step == "release" else "queued"
-        return self.reason
+        if self.state == "pending" and self.step == "release":
+            return "releasing_lease"
+        return self.reason or ("queued" if self.owed else None)

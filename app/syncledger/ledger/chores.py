@@ -26,6 +26,7 @@ class Due(Struct):
     decision_id: str
     position: int
     authority: str
+    attempts: int
     ordering_keys: tuple[str, ...]
     size: int
     decided_at: datetime
@@ -49,6 +50,7 @@ def _due(chore: Chore) -> Select[Any]:
         select(
             *sync_records.primary_key,
             sync_records.c.authority,
+            sync_records.c.attempts,
             sync_records.c.due_at,
             sync_records.c.ordering_keys,
             of_decision("size"),

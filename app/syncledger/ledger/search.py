@@ -148,6 +148,12 @@ _BACKLOG = Query(_backlog(), Owed)
 _KNOWN = select(frozen.c.project, frozen.c.replay_id).where(
     frozen.c.replay_id == any_(bindparam("ids", type_=ARRAY(Id)))
 )
+_EXECUTING = select(frozen.c.replay_id).where(
+    frozen.c.replay_id == any_(bindparam("ids", type_=ARRAY(Id))),
+    select(standings.c.outbox.is_not(None) & standings.c.waiting_on.is_not(None))
+    .where(standings.c.project == frozen.c.project, standings.c.decision_id == frozen.c.id)
+    .scalar_subquery(),
+)
 
 
 async def page(tx: Transaction, project: str, paging: Paging, filters: Filters) -> Page[Decision]:
@@ -191,3 +197,8 @@ async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[s
 async def last_applied(tx: Transaction, authority: str, keys: Iterable[tuple[str, str]]) -> list[LastApplied]:
     """For each project and ordering key, the latest decision that the authority applied to it."""
     return await _LAST_APPLIED.all(tx, authority=authority, keys=keys_of(keys))
+
+
+async def still_executing(tx: Transaction, replay_ids: Iterable[str]) -> set[str]:
+    """Those of decisions in executor mode that are not final, and so will yet release their lease."""
+    return set(await tx.scalars(_EXECUTING, {"ids": list(replay_ids)}))

@@ -115,10 +115,11 @@ class Auditor:
             leased = {lease for receipt in receipts if (lease := (receipt.result or {}).get("lease"))}
             changed = [receipt.replay_id for receipt in receipts if "lease" not in (receipt.result or {})]
             async with self._ledger.read() as tx:
-                known = await search.known_replay_ids(tx, project, [*changed, *leased])
+                known = await search.known_replay_ids(tx, project, changed)
+                abandoned = leased - await search.still_executing(tx, leased) if leased else set()
             orphans: dict[Kind, list[str]] = {"receipt_without_decision": [id for id in changed if id not in known]}
-            if leased - known:
-                orphans["lease_without_decision"] = await self._memories.unreleased(project, leased - known)
+            if abandoned:
+                orphans["lease_without_decision"] = await self._memories.unreleased(project, abandoned)
             audit.findings += [
                 Finding(kind, authority.name, replay_id=id) for kind, ids in orphans.items() for id in ids
             ]
@@ -155,7 +156,8 @@ def _difference(decision: Decision, record: SyncRecord, holding: Holding | None)
     if receipt and receipt.decision_fingerprint != decision.fingerprint:
         return "receipt_mismatch"
     if record.state == "applied":
-        return None if receipt else "receipt_lost"
+        released = record.step == "lease" and decision.records[-1].state == "applied"  # so a replay has no point
+        return None if receipt or released else "receipt_lost"
     if record.effect == "unknown":
         return None
     if receipt:

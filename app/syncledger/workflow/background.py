@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -18,7 +20,7 @@ from syncledger.domain.values import now
 from syncledger.ledger import chores
 from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Courier, WhenDown
-from syncledger.workflow.link import Link
+from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.restores import Resource, awaiting_repair
 
 log = logging.getLogger(__name__)
@@ -39,19 +41,22 @@ class Loop(ABC):
     async def run(self, stopping: asyncio.Event) -> None:
         """Ends between chores, so that a shutdown interrupts no attempt."""
         while not stopping.is_set():
+            began, pause = time.monotonic(), self.idle_seconds
             try:
                 if await self.step():
                     continue
+                # Finding nothing takes long when many records are blocked, and must not keep the ledger busy.
+                pause = max(pause, min(4 * (time.monotonic() - began), 1))
             except (StoreFailure, OutcomeUnknown):
                 pass  # logged where it happened; what was taken comes up again
             except Exception:
                 log.exception("A background chore failed")
             with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), self.idle_seconds)
+                await asyncio.wait_for(stopping.wait(), pause)
 
     async def _attempt(self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str]) -> None:
         """Starts nothing unless the `needed` authorities have only just answered."""
-        for batch in in_batches(due, lambda each: each.size):
+        for batch in _batches(due):
             if any(await asyncio.gather(*(self._links[name].probe() for name in needed))):
                 return
             lost: set[Resource] = set()
@@ -60,7 +65,9 @@ class Loop(ABC):
                 lost |= await awaiting_repair(self._ledger, self._links[name], named)
             found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
             in_order = sorted(found.values(), key=lambda decision: decision.sequence)
-            await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
+            claims = await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
+            if any(is_outage(outcome) for claim in claims for outcome in claim.outcomes):
+                return  # the rest comes up again
 
 
 class Caretaker(Loop):
@@ -98,6 +105,15 @@ class Executor(Loop):
         for chore, due in taken.items():
             await self._attempt(chore, due, self._courier.identity, [GRAPH, FOUNDATION])
         return bool(taken)
+
+
+def _batches(due: Sequence[chores.Due]) -> Iterator[list[chores.Due]]:
+    """One record can make a whole batch miss its deadline. So each failure leaves a record in less company."""
+    company: dict[object, list[chores.Due]] = defaultdict(list)
+    for each in sorted(due, key=lambda each: each.attempts):
+        company[None if each.attempts == 0 else each.project if each.attempts == 1 else each.key].append(each)
+    for group in company.values():
+        yield from in_batches(group, lambda each: each.size)
 
 
 def _still_due(chore: Chore, decision: Decision) -> bool:

@@ -31,11 +31,11 @@ def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterato
     batch: list[Item] = []
     size = 0
     for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) == limits.BATCH_ITEMS or size >= limits.BATCH_BYTES:
+        if batch and (len(batch) == limits.BATCH_ITEMS or size + size_of(item) > limits.DELIVERY_BYTES):
             yield batch
             batch, size = [], 0
+        batch.append(item)
+        size += size_of(item)
     if batch:
         yield batch
 

@@ -18,6 +18,7 @@ from syncledger.db.database import deadline_in, passed
 from syncledger.domain import progress
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
+from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import new_id, now
 from syncledger.workflow.link import Link
@@ -140,7 +141,10 @@ class Courier:
         turns = defaultdict(list)
         for claim in claims:
             record = claim.next_record
-            if record and not (when_down is WhenDown.GIVE_BACK and self._outage(record.authority)):
+            if record is None or (when_down is WhenDown.GIVE_BACK and self._outage(record.authority)):
+                continue
+            # Executor mode fails closed, whoever asks.
+            if not (claim.decision.outbox and record.authority != FOUNDATION and self._outage(FOUNDATION)):
                 turns[record.authority].append(claim)
         return turns
 

@@ -8,7 +8,6 @@ from msgspec import Raw
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.db.database import Transaction
 from syncledger.db.writes import Row, Write, write
-from syncledger.domain import limits
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotFound, Problem
 from syncledger.domain.projects import FOUNDATION
@@ -17,6 +16,7 @@ from syncledger.domain.review import Case, Review, freeze, objection
 from syncledger.domain.values import now
 from syncledger.ledger import cases, changes, decisions, proposals
 from syncledger.ledger.cases import Key, QueueHead
+from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Claim, Courier
 
 # A new decision with its claim; the decision that the same review made before; a refusal; or no room in this batch.
@@ -34,13 +34,7 @@ async def freeze_batch(tx: Transaction, reviews: Sequence[Review], courier: Cour
 
 
 def _as_many_as_fit(reviews: Sequence[Review], locked: Mapping[Key, Case]) -> Sequence[Review]:
-    size = 0
-    for count, review in enumerate(reviews):
-        if size >= limits.BATCH_BYTES:
-            return reviews[:count]
-        if case := locked.get(review.proposal_key):
-            size += case.proposal.size
-    return reviews
+    return next(in_batches(reviews, lambda each: case.proposal.size if (case := locked.get(each.proposal_key)) else 0))
 
 
 class _Batch:

@@ -147,12 +147,11 @@ class Proposals:
 
 async def add_all(tx: Transaction, filings: Sequence[Filing]) -> list[Filed | Exception]:
     results: list[Filed | Exception] = []
-    new = []
     earlier_ids = await idempotency_keys.take_all(tx, [(filing.once, filing.proposal.id) for filing in filings])
-    for filing, earlier in zip(filings, earlier_ids, strict=True):
-        if earlier is None:
-            new.append(filing)
-            await _supersede_original(tx, filing.proposal, filing.by)
+    new = [filing for filing, earlier in zip(filings, earlier_ids, strict=True) if earlier is None]
+    # In the order in which freezing locks them.
+    for filing in sorted(new, key=lambda each: (each.proposal.project, each.proposal.refreshes or "")):
+        await _supersede_original(tx, filing.proposal, filing.by)
     await proposals.add(tx, new)
     for filing, earlier in zip(filings, earlier_ids, strict=True):
         if earlier is None:

@@ -32,7 +32,7 @@ EVENT_DATA: dict[EventType, dict[str, Any]] = {
     "proposal.superseded": {"proposal_id": str, "superseded_by": str},
     "proposal.withdrawn": {"proposal_id": str, "reason": str},
     "decision.frozen": {**_DECISION, "verdict": Verdict, "status": str},
-    "decision.updated": {**_DECISION, "status": str, "effect": DecisionEffect, "reason": str | None},
+    "decision.updated": {**_DECISION, "status": str, "final": bool, "effect": DecisionEffect, "reason": str | None},
     "decision.cancel_requested": {**_DECISION, "reason": str},
     "decision.reopened": {**_DECISION, "authority": str, "step": Step, "reason": str | None},
     "decision.replayed": {**_DECISION, "authority": str},

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from syncledger.authorities.foundation.rules import MemoryHead
 from syncledger.domain.decisions import Holder
-from syncledger.domain.outcomes import Refusal
+from syncledger.domain.outcomes import LEASE_TAKEN_OVER, Refusal
 from syncledger.domain.records import Step
 
 
@@ -22,7 +22,7 @@ class Lease(Struct, frozen=True):
         if step == "release":
             return None
         if self.holders and holder.epoch < self.holders[-1].epoch:
-            return Refusal("degraded", "lease_taken_over", "An executor with a higher epoch holds the lease.")
+            return LEASE_TAKEN_OVER
         if self.released and step == "lease":
             return Refusal("stale", "lease_released", "The lease was released before this request came.")
         return None
