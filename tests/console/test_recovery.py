@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.visitors import expect_standing, panel, press, review, with_reason
-from tests.faults.scenes import arm, backlog, chain, pending
+from tests.faults.scenes import arm, backlog, chain, held_on_the_way, pending
 from tests.support.project import facts, memory, merge, node
 
 
@@ -63,6 +63,26 @@ def test_a_retry_from_a_page_older_than_the_outage_spends_nothing(project, page_
     press(page, "Retry Foundation")
     expect(page.get_by_role("alert")).to_contain_text("no attempt was spent")
     assert facts(project.decision(decision), "foundation") == ("pending", "not_committed", 1)
+
+
+def test_a_retry_warns_of_a_later_store_that_is_down(project, page_of, visitor_of, stack):
+    proposal = project.proposal()
+    arm(project, "graph", "fail_before")
+    decision = project.approve(proposal, 202)
+    project.until_health(graph=True)
+    stack.proxies["foundation"].cut()
+    assert "Foundation is down" in visitor_of("operator").submit(f"{panel(project, decision)}/retry").text
+    assert facts(project.decision(decision), "foundation") == ("pending", "not_committed", 0)
+    page = page_of("operator")
+    page.goto(panel(project, decision))
+    expect(page.locator("#standing .notice")).to_contain_text("Foundation is still down")
+
+
+def test_an_attempt_under_way_blames_no_store(project, visitor_of):
+    proposal, visitor = project.proposal(), visitor_of("operator")
+    with held_on_the_way(project, "foundation", lambda: project.approve(proposal, expect=None)):
+        shown = visitor.get(panel(project, proposal)).text
+    assert "An attempt is under way</h2>" in shown
 
 
 def test_an_unknown_effect_is_shown_as_unknown(project, page_of, stack):

@@ -7,7 +7,7 @@ from syncledger.api.fields import Slug, Uuid
 from syncledger.console.addresses import PANEL, panel_of
 from syncledger.console.panel import Pages, panel
 from syncledger.console.routing import Visit, router, see
-from syncledger.console.wording import store
+from syncledger.console.wording import in_doubt, store
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.decisions import ROLES_FOR, Decision
 from syncledger.domain.problems import AuthorityUnavailable, EvidenceWithdrawn, GraphBaselineChanged, NotFound, Problem
@@ -55,7 +55,7 @@ async def _perform(visit: Visit, actor: Actor, cover: Cover, action: str) -> Fil
             await _retry(visit, actor.require(*ROLES_FOR["retry"]), decision)
         case "reconcile", Decision() as decision:
             decision = await service.decisions.reconcile(actor.require(*ROLES_FOR["reconcile"]), decision.id)
-            if decision.effect == "unknown":
+            if in_doubt(decision):
                 raise AuthorityUnavailable("The store did not answer, so the effect is still unknown.")
         case "cancel", Decision() as decision:
             await service.decisions.cancel(actor.require(*ROLES_FOR["cancel"]), decision.id, _reason(visit))
@@ -80,9 +80,10 @@ async def _review(visit: Visit, actor: Actor, proposal_id: str) -> None:
 
 async def _retry(visit: Visit, actor: Actor, decision: Decision) -> None:
     """The store may have gone down since the page was drawn, and then nobody has been warned."""
-    link = visit.service.links.get(decision.waiting_on or "")
-    if link and "despite_outage" not in visit.fields and await link.probe():
-        raise AuthorityUnavailable(f"{store(link.authority.name)} is down, so no attempt was spent.")
+    owing = {record.authority for record in decision.records if record.owed}  # a retry goes on to each of them
+    for name, link in visit.service.links.items():
+        if name in owing and "despite_outage" not in visit.fields and await link.probe():
+            raise AuthorityUnavailable(f"{store(name)} is down, so no attempt was spent.")
     await visit.service.decisions.retry(actor, decision.id)
 
 

@@ -16,11 +16,12 @@ from syncledger.console.addresses import PROJECT, address, panel_of
 from syncledger.console.differences import differences
 from syncledger.console.picture import draw
 from syncledger.console.routing import Visit, router, see
+from syncledger.console.wording import situation
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.frozen import read_frozen
 from syncledger.domain.problems import NotFound, Problem
 from syncledger.domain.review import Case, Review, objection
-from syncledger.domain.values import canonical, fingerprint_of, now
+from syncledger.domain.values import canonical, fingerprint_of
 from syncledger.workflow.dossiers import ChangeKind, Cover
 from syncledger.workflow.proposals import may_amend
 
@@ -109,6 +110,7 @@ async def panel(visit: Visit, actor: Actor, cover: Cover, pages: Pages, problem:
         decision=decision,
         frozen=decision and read_frozen(decision.frozen),
         dossier=dossier,
+        policy=cover.project.policy,
         version=version,
         links=visit.service.links,
         here=here,
@@ -131,7 +133,7 @@ def _version(visit: Visit, cover: Cover) -> str:
     """Changes whenever the panel may have."""
     health = [link.healthy for link in visit.service.links.values()]
     if cover.decision:
-        return fingerprint_of([health, cover.decision, cover.decision.why(now())])
+        return fingerprint_of([health, cover.decision, situation(cover.decision).label])
     return fingerprint_of([health, cover.proposal.status, time.time() // RECHECK_SECONDS])
 
 

@@ -13,7 +13,7 @@ from syncledger.domain.values import now
 class Situation:
     look: str  # its colour and icon
     label: str
-    headline: str  # {store} is the store that decides the status
+    headline: str  # `headline()` fills it in
     advice: str = ""
     actions: tuple[Action, ...] = ()  # the first is its own way out
 
@@ -22,19 +22,35 @@ _NEW_PROPOSAL = "Repeating cannot help. File a new proposal for what is still wa
 _SITUATIONS = {
     "applied": Situation("applied", "Applied", "Every store has its part"),
     "rejected": Situation("closed", "Rejected", "None of the proposed changes was applied"),
-    "cancelled": Situation("closed", "Cancelled", "{store} will never get its part", "What was applied stays applied."),
+    "cancelled": Situation("closed", "Cancelled", "{store} will never get its part"),
+    "cancelled_in_time": Situation("closed", "Cancelled", "No store has its part, and none ever will"),
     "pending": Situation(
         "pending",
         "Pending",
-        "{store} still owes its part",
+        "{store} still owes {part}",
         "A retry sends the same frozen decision again. It needs no second approval and cannot apply twice.",
         ("retry", "cancel"),
     ),
     "queued": Situation(
         "pending", "Queued", "{store} is next in line", "The first attempt starts by itself.", ("cancel",)
     ),
+    "queued_for_executor": Situation(
+        "pending",
+        "Queued",
+        "An executor will take it",
+        "Executors work only while both the Graph and Foundation answer. Waiting spends no attempt.",
+        ("cancel",),
+    ),
+    # The ledger hears nothing until the attempt ends, so it cannot say which store is being waited for.
     "attempt_in_flight": Situation(
-        "unknown", "Under way", "{store} has not answered yet", "An attempt is under way.", ("cancel",)
+        "unknown", "Under way", "An attempt is under way", "Each store's answer shows here when it ends.", ("cancel",)
+    ),
+    "releasing_lease": Situation(
+        "pending",
+        "Releasing",
+        "{outcome}, but {store} still owes {part}",
+        "A release changes no memory and spends no attempt.",
+        ("retry",),
     ),
     "blocked_by_earlier_decision": Situation(
         "pending",
@@ -46,7 +62,7 @@ _SITUATIONS = {
     "unknown": Situation(
         "unknown",
         "Unknown",
-        "Whether {store} has its part is unknown",
+        "Whether {store} has {done} is unknown",
         "An attempt may have landed. The service finds out by itself once the store answers. Asking spends no attempt.",
         ("reconcile", "cancel"),
     ),
@@ -60,7 +76,7 @@ _SITUATIONS = {
     "exhausted": Situation(
         "exhausted",
         "Out of attempts",
-        "{store} owes its part, and retries have stopped",
+        "{store} owes {part}, and retries have stopped",
         "Find the cause in the attempts below, then reopen the decision or cancel it.",
         ("reopen", "cancel"),
     ),
@@ -68,7 +84,7 @@ _SITUATIONS = {
     "graph_baseline_changed": Situation(
         "stale",
         "Stale",
-        "The graph changed before this was approved",
+        "The graph changed after this was proposed",
         "Repeating cannot help. Refresh the proposal to review the same changes against today's graph.",
         ("refresh", "cancel"),
     ),
@@ -80,7 +96,14 @@ _SITUATIONS = {
         ("cancel",),
     ),
 }
+_STEPS = {
+    "lease": {"name": "{store} lease", "part": "the lease", "done": "granted the lease"},
+    "change": {"name": "{store}", "part": "its part", "done": "applied its part"},
+    "release": {"name": "{store} lease release", "part": "the lease's release", "done": "released the lease"},
+}
+_OUTCOMES = {"stale": "Stale", "conflict": "In conflict", "cancelled": "Cancelled"}
 _CAUSES = {
+    "releasing_lease": "its lease is still to be released",
     "retry_limit_reached": "no attempts left",
     "blocked_by_earlier_decision": "waiting for an earlier decision",
     "resource_compare_and_set_failed": "a memory is no longer as it was reviewed",
@@ -89,6 +112,7 @@ REMEDIES = {
     "registration_inactive": "An admin activates the project's registration with Foundation.",
     "scope_not_registered": "An admin adds the scope to the project's registration with Foundation.",
     "credentials_refused": "Correct the store's credentials in the service's settings.",
+    "memory_leased": "Finish or cancel the decision that holds the lease.",
     "schema_mismatch": "Run syncledger migrate.",
 }
 
@@ -98,34 +122,64 @@ def store(authority: str) -> str:
 
 
 def step(record: SyncRecord) -> str:
-    return store(record.authority)
+    return _STEPS[record.step]["name"].format(store=store(record.authority))
+
+
+def in_doubt(decision: Decision) -> SyncRecord | None:
+    """A change comes before the lease. `decision.effect` leaves the lease out."""
+    return next((each for each in (*decision.changing, *decision.records) if each.effect == "unknown"), None)
 
 
 def situation(decision: Decision) -> Situation:
-    why = decision.why(now())
-    if decision.effect == "unknown" and why != "attempt_in_flight":
-        return _SITUATIONS["unknown"]
+    return _SITUATIONS[_situation(decision)]
+
+
+def _situation(decision: Decision) -> str:
+    due = decision.due
+    why = due.why(now()) if due else decision.why(now())
+    if in_doubt(decision) and why != "attempt_in_flight":
+        return "unknown"
+    if due and due.step == "release":
+        return why if why == "attempt_in_flight" else "releasing_lease"
     if decision.exhausted:
-        return _SITUATIONS["exhausted"]
-    if decision.state in ("pending", "stale") and why in _SITUATIONS:
-        return _SITUATIONS[why]
-    return _SITUATIONS[decision.state]
+        return "exhausted"
+    if why == "queued" and decision.outbox:
+        return "queued_for_executor"
+    if decision.state == "cancelled" and decision.effect == "not_committed":
+        return "cancelled_in_time"
+    return why if decision.state in ("pending", "stale") and why in _SITUATIONS else decision.state
 
 
 def headline(decision: Decision) -> str:
-    return situation(decision).headline.format(store=decision.current and step(decision.current))
+    words, about = situation(decision).headline, in_doubt(decision) or decision.due or decision.current
+    if about is None:
+        return words
+    outcome = _OUTCOMES.get(decision.state, "Applied")
+    return words.format(store=store(about.authority), outcome=outcome, **_STEPS[about.step])
+
+
+def lease(decision: Decision) -> tuple[str, str] | None:
+    """Its state, and what that means for the memories."""
+    request, release = decision.records[0], decision.records[-1]
+    if request.step != "lease":
+        return None
+    if "unknown" in (request.effect, release.effect):
+        return "Unknown", "Foundation may or may not be holding the memories."
+    if request.state != "applied":
+        return "Not granted", "It holds no memory."
+    if release.state == "applied":
+        return "Released", "It holds no memory."
+    return "Held", "Until it is released, the memories that it holds cannot be archived."
 
 
 def fate(decision: Decision | None, authority: str) -> str:
     """Of a proposed change that no receipt covers."""
-    records = decision.records if decision and decision.verdict == "approve" else ()
-    if any(record.authority == authority and record.effect == "unknown" for record in records):
-        return "; whether it was applied is unknown"
-    return (
-        "; not applied yet"
-        if any(record.authority == authority and record.owed for record in records)
-        else "; not applied"
-    )
+    for record in decision.changing if decision and decision.verdict == "approve" else ():
+        if record.authority == authority and record.effect == "unknown":
+            return "; whether it was applied is unknown"
+        if record.authority == authority and record.owed:
+            return "; not applied yet"
+    return "; not applied"
 
 
 def cause(reason: str) -> str:
@@ -139,4 +193,6 @@ def ways_out(decision: Decision, actor: Actor) -> dict[Action, tuple[Role, ...]]
     """Each action that fits, with the roles that it takes if the actor has none of them."""
     possible = decision.next_actions(Actor(actor.project, actor.subject, actor.credential_id, frozenset(Role)))
     fitting = situation(decision).actions if decision.needs_attention else ("refresh", "compensate")
+    if decision.due and decision.due.step == "release":  # which no cancel stops
+        possible = [each for each in possible if each != "cancel"]
     return {each: () if actor.may(*ROLES_FOR[each]) else ROLES_FOR[each] for each in fitting if each in possible}

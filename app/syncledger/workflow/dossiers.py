@@ -123,7 +123,7 @@ class Dossiers:
         changes = filed.proposal.change_fingerprints
         results = {
             record.authority: record.receipt.result or {}
-            for record in decision.records
+            for record in decision.changing
             if record.state == "applied" and record.receipt
             if record.change_fingerprint == changes.get(record.authority)
         }
