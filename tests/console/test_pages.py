@@ -80,7 +80,11 @@ def test_an_author_may_withdraw_but_not_approve(project, page_of):
     page.goto(panel(project, project.proposal(by="admin")))
     expect(page.locator("#verdict")).to_contain_text("author may not approve")
     expect(page.locator("#approve")).to_have_count(0)
-    with_reason(page, "withdraw")
+    with_reason(page, "withdraw", "  ")
+    expect(page.locator("#withdraw-reason:visible")).to_have_value("  ")  # refused, and still in its own form
+    expect(page.locator("#review-reason")).to_have_value("")
+    page.fill("#withdraw-reason", "Filed twice.")
+    press(page, "Withdraw the proposal")
     expect_standing(page, "Withdrawn")
 
 

@@ -78,10 +78,12 @@ def test_a_retry_warns_of_a_later_store_that_is_down(project, page_of, visitor_o
     expect(page.locator("#standing .notice")).to_contain_text("Foundation is still down")
 
 
-def test_an_attempt_under_way_blames_no_store(project, visitor_of):
+def test_an_attempt_under_way_blames_no_store(project, visitor_of, stack):
     proposal, visitor = project.proposal(), visitor_of("operator")
-    with held_on_the_way(project, "foundation", lambda: project.approve(proposal, expect=None)):
+    patient = stack.add_replica(AUTHORITY_TIMEOUT="30", CLAIM_SECONDS="90")
+    with held_on_the_way(project, "foundation", lambda: project.approve(proposal, expect=None, url=patient.handle.url)):
         shown = visitor.get(panel(project, proposal)).text
+    stack.remove_replica(patient)
     assert "An attempt is under way</h2>" in shown
 
 

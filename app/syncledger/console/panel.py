@@ -125,7 +125,7 @@ async def panel(visit: Visit, actor: Actor, cover: Cover, pages: Pages, problem:
         evidence=[await visit.service.evidence.get(proposal.project, id) for id in cited.items],
         bar_to_approval=objection(approval, Case(proposal, cover.project, False), None),
         may_amend=may_amend(actor, proposal),
-        typed_reason=visit.fields.get("reason", ""),
+        typed={visit.path_params.get("action"): visit.fields.get("reason", "")},  # into a form that was refused
     )
 
 

@@ -166,10 +166,10 @@ def lease(decision: Decision) -> tuple[str, str] | None:
     if "unknown" in (request.effect, release.effect):
         return "Unknown", "Foundation may or may not be holding the memories."
     if request.state != "applied":
-        return "Not granted", "It holds no memory."
+        return "Not granted", "No memory is held."
     if release.state == "applied":
-        return "Released", "It holds no memory."
-    return "Held", "Until it is released, the memories that it holds cannot be archived."
+        return "Released", "No memory is held."
+    return "Held", "Until it is released, its memories cannot be archived."
 
 
 def fate(decision: Decision | None, authority: str) -> str:
