@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 COPY migrations migrations
 RUN python -m venv /opt/syncledger \
-    && /opt/syncledger/bin/pip install --no-cache-dir --constraint constraints.txt '.[mcp]'
+    && /opt/syncledger/bin/pip install --no-cache-dir --constraint constraints.txt '.[mcp,traces]'
 
 FROM ${PYTHON_IMAGE}
 RUN useradd --uid 10001 --create-home syncledger

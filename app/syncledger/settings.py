@@ -48,10 +48,13 @@ def _origins(listed: str | list[str]) -> list[str]:
     return [re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", origin) for origin in origins]
 
 
-def _mcp_installed(wanted: bool) -> bool:
-    if wanted and not find_spec("mcp"):
-        raise ValueError("needs the extra: pip install 'syncledger[mcp]'")
-    return wanted
+def _needs_extra(extra: str, module: str) -> AfterValidator:
+    def installed(wanted: bool) -> bool:
+        if wanted and not find_spec(module):
+            raise ValueError(f"needs the extra '{extra}': in a checkout, pip install '.[{extra}]'")
+        return wanted
+
+    return AfterValidator(installed)
 
 
 PostgresUrl = Annotated[SecretStr, AfterValidator(_libpq_url)]
@@ -75,7 +78,8 @@ class Settings(BaseSettings):
     oidc_audience: str | None = None
     oidc_refresh_seconds: Seconds = 300
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []
-    mcp: Annotated[bool, AfterValidator(_mcp_installed)] = False
+    mcp: Annotated[bool, _needs_extra("mcp", "mcp")] = False
+    traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk")] = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

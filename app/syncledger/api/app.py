@@ -18,6 +18,7 @@ from syncledger.api.routes import (
     keys,
     members,
     memories,
+    metrics,
     operations,
     probes,
     projects,
@@ -31,7 +32,21 @@ from syncledger.settings import Settings
 from syncledger.workflow.service import Service
 
 # Routes are tried in order, so the busiest come first.
-_GROUPS = reviews, proposals, decisions, evidence, memories, graphs, projects, events, keys, members, operations, probes
+_GROUPS = (
+    reviews,
+    proposals,
+    decisions,
+    evidence,
+    memories,
+    graphs,
+    projects,
+    events,
+    keys,
+    members,
+    operations,
+    probes,
+    metrics,
+)
 
 
 def create_app() -> FastAPI:
@@ -44,6 +59,8 @@ def create_app() -> FastAPI:
         lifespan=partial(_lifespan, settings),
         redirect_slashes=False,
         redoc_url=None,
+        # Its log records would hold the input that failed validation.
+        telemetry={"tracing": settings.traces, "auto_configure": settings.traces, "metrics": False, "logs": False},
         exception_handlers={404: _no_such_route, 405: _no_such_method},
     )
     for group in _GROUPS:

@@ -1,5 +1,7 @@
 """What every route with a key goes through: authenticate, admit, read the body, and turn failures into problems."""
 
+import re
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -15,11 +17,15 @@ from syncledger.api.replies import Reply, field_errors, problem_reply
 from syncledger.domain import limits
 from syncledger.domain.access import Caller
 from syncledger.domain.problems import BodyTooLarge, InvalidRequest, Overloaded, Unauthenticated, refuse_if_any
+from syncledger.domain.values import new_id
+from syncledger.telemetry.logs import request_id
+from syncledger.telemetry.metrics import REQUEST_SECONDS
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
 
 PROJECT = "/v1/projects/{project}"
 MOST_BODY_BYTES_AT_ONCE = 4 * limits.BODY_BYTES
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
 @dataclass(slots=True)
@@ -84,7 +90,15 @@ class Route(APIRoute):
                 load.requests -= 1
                 load.body_bytes -= len(body)
 
-        return guarded
+        async def observed(request: Request) -> Response:
+            start, given = time.perf_counter(), request.headers.get("x-request-id", "")
+            request_id.set(id := given if _REQUEST_ID.fullmatch(given) else new_id())
+            response = await guarded(request)
+            response.raw_headers.append((b"x-request-id", id.encode()))
+            REQUEST_SECONDS.labels(self.name, f"{response.status_code // 100}xx").observe(time.perf_counter() - start)
+            return response
+
+        return observed
 
 
 def router(tag: str, prefix: str = PROJECT) -> APIRouter:

@@ -9,6 +9,7 @@ import os
 import shlex
 import signal
 import socket
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -32,16 +33,8 @@ from syncledger.db.migrations import UnfitDatabase, upgrade
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
 from syncledger.settings import PREFIX, Settings
+from syncledger.telemetry import logs, metrics
 from syncledger.workflow.service import SCHEMAS, Service
-
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"syncledger": {"level": "INFO"}},
-}
 
 
 def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
@@ -65,6 +58,8 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 _settings()  # the file may have been edited
                 key_file = shlex.quote(str(folder / "admin.key"))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
+        if workers > 1:
+            os.environ[metrics.SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-"))
         address = f"[{host}]" if ":" in host else host
         typer.echo(f"Serving on http://{address}:{port} (console at /console, API reference at /docs)")
         uvicorn.run(
@@ -75,10 +70,8 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
             port=port,
             workers=workers,
             access_log=False,
-            timeout_graceful_shutdown=math.ceil(
-                settings.claim_seconds
-            ),  # a listener that stops reading would never end
-            log_config=_LOGGING,
+            timeout_graceful_shutdown=math.ceil(settings.claim_seconds),  # a stalled listener would never end
+            log_config=logs.CONFIG,
         )
 
 
@@ -110,7 +103,7 @@ def execute() -> None:
             typer.echo("Executing")
             await stopped.wait()
 
-    logging.config.dictConfig(_LOGGING)
+    logging.config.dictConfig(logs.CONFIG)
     with asyncio.Runner(loop_factory=EventLoop) as runner:
         runner.run(until_stopped())
 

@@ -19,6 +19,7 @@ from syncledger.db.failures import Cause, StoreFailure, cause_of
 Transaction = AsyncConnection
 
 POOL_SIZE = 16
+_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 log = logging.getLogger(__name__)
 
 
@@ -37,6 +38,21 @@ class _SeveringConnection(psycopg.AsyncConnection[Any]):
             wire.shutdown(socket.SHUT_RDWR)
 
 
+async def _connect(url: str) -> _SeveringConnection:
+    connection = await _SeveringConnection.connect(
+        url, autocommit=True, client_encoding="utf8", fallback_application_name="syncledger"
+    )
+    try:
+        served_by = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
+    except BaseException:
+        await connection.close()
+        raise
+    # A pooler makes up the process id. Behind one, a prepared statement's name could mean another client's statement.
+    if served_by != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    return connection
+
+
 class Database:
     """One store's schema in a PostgreSQL database. Every failure leaves it as a `StoreFailure`."""
 
@@ -47,12 +63,11 @@ class Database:
         versions = table("alembic_version", column("version_num"), schema=self.name)
         read_only = func.pg_is_in_recovery() | (func.current_setting("default_transaction_read_only") == "on")
         self._checking = select(select(versions.c.version_num).scalar_subquery(), read_only)
+        self._foreign_schema = False
         self._last_cause: Cause | None = None
         self._engine = create_async_engine(
             "postgresql+psycopg://",
-            async_creator=lambda: _SeveringConnection.connect(
-                url, client_encoding="utf8", fallback_application_name="syncledger"
-            ),
+            async_creator=lambda: _connect(url),
             # We send BEGIN ourselves, so that its round trip also carries the settings below.
             isolation_level="AUTOCOMMIT",
             use_native_hstore=False,
@@ -80,23 +95,36 @@ class Database:
 
     def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """Commits when the block ends."""
+        self._require_schema()
         return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", deadline, writes=True)
 
     def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """One snapshot for the whole block."""
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", deadline, writes=False)
+        self._require_schema()
+        return self._transaction(_BEGIN_READING, deadline, writes=False)
+
+    async def watch(self) -> None:
+        """Notices when a newer release migrates the schema under us."""
+        while True:
+            with suppress(StoreFailure):
+                await self.check()
+            await asyncio.sleep(1)
 
     async def check(self) -> None:
         """Passes if the server answers, takes writes and has the schema that this code was written for."""
-        async with self.read() as tx:
+        async with self._transaction(_BEGIN_READING, None, writes=False) as tx:
             revision, read_only = (await tx.execute(self._checking)).one()
-        if revision != self._revision:
-            raise StoreFailure(self.name, Cause.SCHEMA)
+        self._foreign_schema = revision != self._revision
+        self._require_schema()
         if read_only:
             raise StoreFailure(self.name, Cause.UNABLE)
 
     async def close(self) -> None:
         await self._engine.dispose()
+
+    def _require_schema(self) -> None:
+        if self._foreign_schema:
+            raise StoreFailure(self.name, Cause.SCHEMA)
 
     @asynccontextmanager
     async def _transaction(self, begin: str, deadline: float | None, writes: bool) -> AsyncIterator[Transaction]:

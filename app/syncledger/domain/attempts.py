@@ -14,7 +14,14 @@ from syncledger.domain.outcomes import (
     Refused,
     Unknown,
 )
-from syncledger.domain.records import Attempt, State, SyncRecord
+from syncledger.domain.records import MOVES, MOVES_AFTER_A_RESTORE, Attempt, AttemptOutcome, State, SyncRecord
+
+_NAMES: dict[type[Outcome], AttemptOutcome] = {
+    Confirmed: "applied",
+    Fenced: "fenced",
+    NotSent: "not_sent",
+    Unknown: "unknown",
+}
 
 
 def claim(record: SyncRecord, by: str, now: datetime, until: datetime) -> SyncRecord:
@@ -66,6 +73,10 @@ def read_back(record: SyncRecord, decision_fingerprint: str, outcome: Outcome, n
     return record
 
 
+def name_of(outcome: Outcome) -> AttemptOutcome:
+    return outcome.refusal.state if isinstance(outcome, Refused) else _NAMES[type(outcome)]
+
+
 def accept(record: SyncRecord, receipt: Receipt) -> SyncRecord:
     if record.state == "applied":
         return record
@@ -79,11 +90,17 @@ def skip(record: SyncRecord) -> SyncRecord:
     return _as(replace(record, in_doubt=False), "skipped", "earlier_step_not_applied", None)
 
 
+def unskip(record: SyncRecord) -> SyncRecord:
+    """Only after a restore of the ledger: the record before this one turned out to be applied after all."""
+    return _as(replace(record, in_doubt=True), "pending", None, None)
+
+
 def cancel(record: SyncRecord) -> SyncRecord:
     return _as(record, "cancelled", "cancelled_by_operator", None)
 
 
 def _as(record: SyncRecord, state: State, reason: str | None, detail: str | None) -> SyncRecord:
+    assert state in (record.state, *MOVES.get(record.state, ()), *MOVES_AFTER_A_RESTORE.get(record.state, ()))
     blocked_by = record.blocked_by if state in ("pending", "degraded") else None
     return replace(record, state=state, reason=reason, detail=detail, blocked_by=blocked_by)
 
@@ -116,17 +133,16 @@ def _note(record: SyncRecord, number: int, outcome: Outcome, now: datetime) -> S
 
 
 def _ended(attempt: Attempt, outcome: Outcome, now: datetime) -> Attempt:
-    attempt = replace(attempt, dispatch_accepted_at=outcome.accepted_at, invocation_state="answered")
-    match outcome:
-        case Confirmed():
-            return replace(attempt, outcome="applied", receipt_observed_at=now)
-        case Refused(refusal):
-            return replace(attempt, outcome=refusal.state, detail=refusal.detail, receipt_observed_at=now)
-        case NotSent(detail):
-            return replace(attempt, invocation_state="not_sent", outcome="not_sent", detail=detail)
-        case Unknown(detail):
-            return replace(attempt, invocation_state="unanswered", outcome="unknown", detail=detail)
-    return replace(attempt, outcome="fenced")
+    how = name_of(outcome)
+    refusal = outcome.refusal if isinstance(outcome, Refused) else None
+    return replace(
+        attempt,
+        invocation_state="not_sent" if how == "not_sent" else "unanswered" if how == "unknown" else "answered",
+        outcome=how,
+        detail=outcome.detail if isinstance(outcome, NotSent | Unknown) else refusal.detail if refusal else None,
+        dispatch_accepted_at=outcome.accepted_at,
+        receipt_observed_at=now if refusal or how == "applied" else None,
+    )
 
 
 def _read(record: SyncRecord, landed: int | None, now: datetime) -> SyncRecord:

@@ -67,8 +67,7 @@ def follow_through(decision: Decision, now: datetime) -> Decision:
     ended = waiting = False
     for record in decision.records:
         if record.state == "skipped" and record.change_fingerprint and not ended:
-            # Only after a restore of the ledger: the record before this one turned out to be applied after all.
-            record = replace(record, state="pending", reason=None, in_doubt=True)
+            record = attempts.unskip(record)
         if record.step == "release":
             if record.owed and ended and not _requested(records[0]):
                 record = attempts.skip(record)

@@ -18,6 +18,17 @@ Step = Literal["lease", "change", "release"]
 OWED: tuple[State, ...] = ("pending", "degraded")
 ENDED_UNAPPLIED: tuple[State, ...] = ("stale", "conflict", "cancelled")
 
+# Every change of state. The diagram in docs/architecture.md is drawn from this.
+MOVES: dict[State, tuple[State, ...]] = {
+    "pending": ("applied", "degraded", "stale", "conflict", "cancelled", "skipped"),
+    "degraded": ("applied", "pending", "stale", "conflict", "cancelled", "skipped"),
+}
+# When a restored ledger learns of a receipt that it had lost.
+MOVES_AFTER_A_RESTORE: dict[State, tuple[State, ...]] = {
+    **dict.fromkeys(ENDED_UNAPPLIED, ("applied",)),
+    "skipped": ("applied", "pending"),
+}
+
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
     """One numbered try. The call, its answer and a later read-back are separate facts."""

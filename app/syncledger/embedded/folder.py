@@ -41,7 +41,7 @@ def kept_secret(path: Path) -> str:
 
 
 @contextmanager
-def running_clusters(folder: Path) -> Iterator[Clusters]:
+def running_clusters(folder: Path, programs: Path | None = None) -> Iterator[Clusters]:
     with ExitStack() as stack:
         try:
             _prepare(folder)
@@ -50,7 +50,7 @@ def running_clusters(folder: Path) -> Iterator[Clusters]:
             raise EmbeddedError(f"Another syncledger is using {folder}. Stop it, or pass another --data-dir.") from None
         except OSError as error:
             raise EmbeddedError(f"Cannot keep data in {folder}: {error.strerror}. Pass another --data-dir.") from None
-        programs, password = find_programs(copy_to=folder), kept_secret(folder / "database.password")
+        programs, password = programs or find_programs(copy_to=folder), kept_secret(folder / "database.password")
         clusters = [Cluster(folder / name, programs, password) for name in ("ledger", "foundation")]
         for cluster in clusters:
             stack.callback(cluster.stop)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ARRAY, Select, Text, any_, bindparam, exists, func, or_, select, true
 
-from syncledger.db.database import Database
+from syncledger.db.database import Database, Transaction
 from syncledger.db.rows import Compiled, Query, constant
 from syncledger.db.schema import Time
 from syncledger.db.writes import Update, write
@@ -101,3 +101,10 @@ async def take(
             due.due_at = now + min(max((now - due.decided_at) / 2, SHORTEST_PAUSE), LONGEST_PAUSE)
         await write(tx, {_POSTPONE: everything})
     return {chore: each for chore, each in taken.items() if each}
+
+
+async def unknown_counts(tx: Transaction, now: datetime) -> dict[str, int]:
+    """By authority, the records that have to be settled."""
+    unclaimed = or_(sync_records.c.claimed_until.is_(None), sync_records.c.claimed_until <= now)
+    counts = select(sync_records.c.authority, func.count()).where(sync_records.c.chore == constant("settle"), unclaimed)
+    return dict((await tx.execute(counts.group_by(sync_records.c.authority))).all())

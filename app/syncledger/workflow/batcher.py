@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -82,7 +83,7 @@ class Batcher(Generic[Item, Result]):
         loop = asyncio.get_running_loop()
         waiting: _Waiting[Item, Result] = _Waiting(items, weight, deadline, loop.create_future())
         self._queue.append(waiting)
-        self._draining = self._draining or asyncio.create_task(self._drain())
+        self._draining = self._draining or asyncio.create_task(self._drain(), context=Context())  # no one request's
         timer = loop.call_at(deadline + _TIMER_SLACK, self._give_up, waiting)
         try:
             return await waiting.results

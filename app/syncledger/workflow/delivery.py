@@ -4,6 +4,7 @@ No ledger transaction stays open across a call to an authority.
 """
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +17,16 @@ from msgspec import Raw
 from syncledger.authorities.interface import Delivery, Ticket
 from syncledger.db.database import deadline_in, passed
 from syncledger.domain import progress
+from syncledger.domain.attempts import name_of
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import new_id, now
+from syncledger.telemetry.metrics import ATTEMPTS
 from syncledger.workflow.link import Link
 from syncledger.workflow.records import Amendment, Records
+
+log = logging.getLogger(__name__)
 
 
 class WhenDown(Enum):
@@ -150,10 +155,17 @@ class Courier:
             outcomes: Sequence[Outcome] = [outage] * len(claims)
         else:
             outcomes = await self._links[name].apply([claim.next_delivery() for claim in claims], deadline)
+        ended = defaultdict(list)
         for claim, outcome in zip(claims, outcomes, strict=True):
             if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:
                 outcome = Unknown("The store answered with a receipt for another decision.")
             claim.outcomes.append(outcome)
+            ended[name_of(outcome)].append(claim.decision.id)
+        for how, ids in ended.items():
+            ATTEMPTS.labels(name, how).inc(len(ids))
+            if how != "applied":
+                fields = {"authority": name, "outcome": how, "decision_ids": ids}
+                log.info("An attempt did not apply", extra={"fields": fields})
 
     def _outage(self, name: str) -> NotSent | None:
         link = self._links.get(name)

@@ -12,6 +12,7 @@ from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain.outcomes import NotSent, Outcome, Unknown
 from syncledger.domain.problems import AuthorityUnavailable, Overloaded
 from syncledger.domain.values import now
+from syncledger.telemetry.calls import observed_call
 from syncledger.workflow.batcher import Batcher, weight_of
 
 PROBE_INTERVAL = 1.0
@@ -41,10 +42,12 @@ class Link:
 
     async def apply(self, deliveries: Sequence[Delivery], deadline: float) -> list[Outcome]:
         weight = sum(weight_of(len(delivery.change)) for delivery in deliveries)
-        return self._seen(await self._batcher.submit(deliveries, deadline, weight))
+        with observed_call(self.authority.name, "apply", [delivery.replay_id for delivery in deliveries]):
+            return self._seen(await self._batcher.submit(deliveries, deadline, weight))
 
     async def settle(self, tickets: Sequence[Ticket]) -> list[Outcome]:
-        return self._seen(await self.authority.settle(tickets, deadline_in(self.timeout)))
+        with observed_call(self.authority.name, "settle", [ticket.replay_id for ticket in tickets]):
+            return self._seen(await self.authority.settle(tickets, deadline_in(self.timeout)))
 
     @contextmanager
     def observing(self) -> Iterator[None]:

@@ -90,7 +90,7 @@ class Service:
         """Watches the authorities' health and does the background chores."""
         stopping = asyncio.Event()
         watchers = [asyncio.create_task(link.watch()) for link in self.links.values()]
-        watchers.append(asyncio.create_task(self.feed.watch()))
+        watchers += [asyncio.create_task(each.watch()) for each in (self.feed, self.ledger)]
         loops = [asyncio.create_task(loop.run(stopping)) for loop in self.loops]
         gc.set_threshold(20_000)  # a batch makes thousands of short-lived objects, none of them in cycles
         gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers

@@ -1,0 +1,64 @@
+"""The backlog as metrics. They are read from the ledger, so every replica reports the same."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+
+from syncledger.db.database import Database
+from syncledger.db.paging import Paging
+from syncledger.domain import limits
+from syncledger.domain.records import OWED
+from syncledger.domain.values import now
+from syncledger.ledger import chores, projects
+from syncledger.ledger.projects import BacklogPart
+from syncledger.workflow.link import Link
+
+
+async def gauges(ledger: Database, links: Mapping[str, Link]) -> list[Metric]:
+    parts: list[BacklogPart] = []
+    async with ledger.read() as tx:
+        unknown = await chores.unknown_counts(tx, now())
+        paging = Paging(limits.PAGE_ITEMS)
+        while True:
+            page = await projects.summaries(tx, None, paging)
+            parts += [part for project in page.items for part in project.backlog]
+            if not page.next_cursor:
+                return list(_families(parts, unknown, links))
+            paging = Paging(limits.PAGE_ITEMS, page.next_cursor)
+
+
+def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: Mapping[str, Link]) -> Iterator[Metric]:
+    names = sorted({*links, *(part.waiting_on for part in parts if part.waiting_on)})
+    owed = {name: [part for part in parts if part.waiting_on == name] for name in names}
+    yield _gauge(
+        "backlog",
+        "Decisions that wait on an authority.",
+        ["authority", "state"],
+        {
+            # A decision that has ended and owes only its lease's release is pending too.
+            (name, state): sum(part.count for part in owed[name] if (part.state == "degraded") == (state == "degraded"))
+            for name in names
+            for state in OWED
+        },
+    )
+    ages = {(name,): max(((now() - part.oldest).total_seconds() for part in owed[name]), default=0) for name in names}
+    yield _gauge("backlog_oldest_seconds", "The age of the oldest of them.", ["authority"], ages)
+    exhausted = {(name,): sum(part.exhausted for part in owed[name]) for name in names}
+    yield _gauge("exhausted", "Decisions with no attempt left.", ["authority"], exhausted)
+    doubts = {(name,): unknown.get(name, 0) for name in names}
+    yield _gauge("unknown", "Sync records of unknown effect, with no attempt in flight.", ["authority"], doubts)
+    ended = {
+        (state,): sum(part.count for part in parts if part.state == state and not part.waiting_on)
+        for state in ("stale", "conflict")
+    }
+    yield _gauge("unacknowledged", "Decisions that ended badly, and that nobody has acknowledged.", ["state"], ended)
+    health = {(name,): link.healthy for name, link in links.items() if link.healthy is not None}
+    yield _gauge("authority_up", "Whether the authority is healthy, as this replica sees it.", ["authority"], health)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"syncledger_{name}", meaning, labels=labels)
+    for labelled, value in values.items():
+        family.add_metric(labelled, value)
+    return family
