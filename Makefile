@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 IMAGE := syncledger:local
 
-.PHONY: run test demo install check openapi pins up down image test-compose chaos bench
+.PHONY: run test demo install check openapi pins up down image test-compose test-install chaos bench
 
 run: $(INSTALLED)
 	$(BIN)/syncledger serve $(ARGS)
@@ -11,6 +11,9 @@ run: $(INSTALLED)
 # Most of the time goes on waiting for deadlines, so more workers than cores pay off.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+test-install: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 tests/install $(ARGS)
 
 demo: $(INSTALLED)
 	$(BIN)/syncledger demo

@@ -9,8 +9,9 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import cycle
 from threading import Event
 
 import httpx
@@ -32,6 +33,7 @@ class Report:
     statuses: Counter = field(default_factory=Counter)
     modes: Counter = field(default_factory=Counter)
     reviewed: list = field(default_factory=list)
+    halted: Event = field(default_factory=Event)  # a client has failed
     checked: int = 0
     violations: list = field(default_factory=list)
 
@@ -50,7 +52,8 @@ class Report:
 
 
 class Client:
-    def __init__(self, project, report, seed):
+    def __init__(self, project, replicas, report, seed, meddling):
+        self.replicas, self.meddling = replicas, meddling
         self.project, self.report, self.random = project, report, random.Random(seed)
         self.name, self.count = f"c{seed}", 0
         self.unfinished = []
@@ -59,6 +62,8 @@ class Client:
         while not stopping.is_set():
             proposals = [self.propose() for _ in range(self.random.choice([1, 1, 8]))]
             self.review(proposals)
+            if not self.meddling:
+                continue
             if self.random.random() < 0.05:
                 self.send("/recoveries", {"limit": 1000, "reopen": {"reason": "Chaos."}}, "admin")
             while self.unfinished:
@@ -98,10 +103,10 @@ class Client:
         self.unfinished += [answer["id"] for answer in answers if answer.get("final") is False]
 
     def send(self, path, body, by, **options):
-        """Sends the same request, to either replica, until it has an answer."""
+        """Sends the same request, to any replica, until it has an answer."""
 
         def answered():
-            url = self.random.choice(self.project.stack.services[:2]).handle.url
+            url = self.random.choice(self.replicas)
             try:
                 answer = self.project.request("POST", path, body, by=by, url=url, **options).json()
             except httpx.TransportError:
@@ -149,41 +154,59 @@ def settle(project):
     eventually(settled, within=300)
 
 
-def run(seconds, decisions=0, faults=0, seed=1):
-    report, chance, stopping = Report(), random.Random(seed), Event()
-    with Stack(HASTY) as stack, new_http() as http, ThreadPoolExecutor(CLIENTS) as threads:
-        stack.add_replica(), stack.add_executor(), stack.add_executor()
-        project = Project(stack, http, check_contract=False)
+@contextmanager
+def under_load(stack, seed=1, meddling=True):
+    """Keeps clients busy while the block runs. Afterwards everything must settle, and the report is filled in."""
+    report, stopping = Report(), Event()
+    replicas = [each.handle.url for each in stack.services if each.handle.url]
+    with new_http() as http, ThreadPoolExecutor(CLIENTS) as threads:
+        project = Project(stack, http, replicas[0], check_contract=False)
         project.apply(*(memory("create", f"shared{n}", content=n) for n in range(SHARED_MEMORIES)))
-        clients = [threads.submit(Client(project, report, seed * 100 + n).work, stopping) for n in range(CLIENTS)]
+        clients = [Client(project, replicas, report, seed * 100 + n, meddling) for n in range(CLIENTS)]
+        working = [threads.submit(client.work, stopping) for client in clients]
+        for each in working:
+            each.add_done_callback(lambda _: report.halted.set())
         try:
-            end = time.monotonic() + seconds
-            while time.monotonic() < end or len(report.reviewed) < decisions or report.faults.total() < faults:
-                with suppress(httpx.TransportError):
-                    project.put("", {"policy": {"mode": chance.choice(["direct", "direct", "executor"])}}, expect=None)
-                hurt(stack, chance, report)
-                if any(client.done() for client in clients):
-                    break
+            yield project, report
         finally:
             stopping.set()
             stack.heal()
-        for client in clients:
-            client.result()
+        for each in working:
+            each.result()
         settle(project)
+        check(project, report)
 
-        final = project.everything("/decisions", limit=1000)
-        report.statuses.update(decision["status"] for decision in final)
-        report.modes.update(decision["frozen"]["mode"] for decision in final)
-        report.checked = len(set(project.told))
-        report.violations = project.violations()
-        decided = {decision["frozen"]["proposal_id"] for decision in final}
-        report.violations += [f"lost: the review of {id}" for id in report.reviewed if id not in decided]
-        report.violations += [f"unsettled: {decision['id']}" for decision in final if not decision["final"]]
-        report.violations += [
-            f"audit: {finding}" for finding in project.post("/audits", by="operator", timeout=600)["findings"]
-        ]
-        if "Traceback" in (logs := stack.logs()):
-            report.violations.append("logged: " + logs[logs.index("Traceback") :][:4000])
+
+def check(project, report):
+    final = project.everything("/decisions", limit=1000)
+    report.statuses.update(decision["status"] for decision in final)
+    report.modes.update(decision["frozen"]["mode"] for decision in final)
+    report.checked = len(set(project.told))
+    report.violations = project.violations()
+    decided = {decision["frozen"]["proposal_id"] for decision in final}
+    report.violations += [f"lost: the review of {id}" for id in report.reviewed if id not in decided]
+    report.violations += [f"unsettled: {decision['id']}" for decision in final if not decision["final"]]
+    report.violations += [f"audit: {each}" for each in project.post("/audits", by="operator", timeout=600)["findings"]]
+    if "Traceback" in (logs := project.stack.logs()):
+        report.violations.append("logged: " + logs[logs.index("Traceback") :][:4000])
+
+
+def set_mode(project, mode):
+    with suppress(httpx.TransportError):
+        project.put("", {"policy": {"mode": mode}}, expect=None)
+
+
+def run(seconds, decisions=0, faults=0, seed=1):
+    chance, modes = random.Random(seed), cycle(["direct", "executor", "direct"])
+    with Stack(HASTY) as stack:
+        stack.add_replica(), stack.add_executor(), stack.add_executor()
+        with under_load(stack, seed) as (project, report):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end or len(report.reviewed) < decisions or report.faults.total() < faults:
+                set_mode(project, next(modes))
+                hurt(stack, chance, report)
+                if report.halted.is_set():
+                    break
     return report
 
 

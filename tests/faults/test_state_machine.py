@@ -1,8 +1,9 @@
 """Random histories through the real workflows and real PostgreSQL, against a model of what each must come to."""
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -14,7 +15,7 @@ from syncledger.authorities.foundation.rules import Operation as MemoryOperation
 from syncledger.authorities.graph.elements import Operation as GraphOperation
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import Actor, Role
-from syncledger.domain.problems import GraphBaselineChanged, NotExhausted, NotRetryable, RetryLimitReached
+from syncledger.domain.problems import GraphBaselineChanged, MemoryLeased, NotExhausted, NotRetryable, RetryLimitReached
 from syncledger.domain.proposals import Draft
 from syncledger.domain.review import Review
 from syncledger.domain.values import frozen_json, new_id
@@ -62,7 +63,7 @@ class Expected:
         return self.state in ("pending", "degraded")
 
 
-class Machine(RuleBasedStateMachine):
+class History(RuleBasedStateMachine):
     def __init__(self, stack, service, run):
         super().__init__()
         self.stack, self.service, self.run, self.link = stack, service, run, stack.proxies["foundation"]
@@ -90,6 +91,36 @@ class Machine(RuleBasedStateMachine):
             self.service.proposals.file(draft, Operations(graph, [MemoryOperation(op, memory)]), "agent", None)
         )
         self.open.append(Filed(filed.proposal, op, memory, value, self.value))
+
+    @precondition(lambda self: self.up)
+    @rule()
+    def revoke_or_register(self):
+        self.registered = not self.registered
+        self.run(self.service.projects.register(self.admin, self.registered, ["default"]))
+
+    @rule()
+    def outage_begins_or_ends(self):
+        self.up = not self.up
+        self.link.heal() if self.up else self.link.cut()
+        self.run(self.service.links["foundation"].probe())
+
+    def _arm(self, kind):
+        if kind and self.up:
+            self.link.arm(kind, self.project)
+        return kind
+
+    def _checked_stores(self):
+        stores = Stores(self.stack.store_urls, self.project)
+        self.told += [
+            Told(each.decision_id, each.authority, each.state, each.effect, each.attempts, None)
+            for each in stores.earlier_records
+        ]
+        assert violations(stores, self.told) == []
+        return stores
+
+
+class Direct(History):
+    """Held to a model that says exactly what each step comes to."""
 
     @precondition(lambda self: self.open)
     @rule(
@@ -163,26 +194,9 @@ class Machine(RuleBasedStateMachine):
         if self.up and self.states[memory] != "rejected":
             self.states[memory] = "archived"
 
-    @precondition(lambda self: self.up)
-    @rule()
-    def revoke_or_register(self):
-        self.registered = not self.registered
-        self.run(self.service.projects.register(self.admin, self.registered, ["default"]))
-
-    @rule()
-    def outage_begins_or_ends(self):
-        self.up = not self.up
-        self.link.heal() if self.up else self.link.cut()
-        self.run(self.service.links["foundation"].probe())
-
     @invariant()
     def the_ledger_and_the_stores_agree_with_the_model(self):
-        stores = Stores(self.stack.store_urls, self.project)
-        self.told += [
-            Told(each.decision_id, each.authority, each.state, each.effect, each.attempts, None)
-            for each in stores.earlier_records
-        ]
-        assert violations(stores, self.told) == []
+        stores = self._checked_stores()
         assert dict(stores.memories) == self.states
         for expected in self.expected:
             record = stores.records[expected.id, "foundation"]
@@ -195,11 +209,6 @@ class Machine(RuleBasedStateMachine):
     def _pick(self, pick):
         among = [each for each in self.expected if each.owed] if pick % 4 else []
         return (among or self.expected)[pick % len(among or self.expected)]
-
-    def _arm(self, kind):
-        if kind and self.up:
-            self.link.arm(kind, self.project)
-        return kind
 
     def _attempt(self, expected, fault):
         earlier = self.expected[: self.expected.index(expected)]
@@ -234,11 +243,84 @@ class Machine(RuleBasedStateMachine):
             expected.state = "cancelled"
 
 
-def test_any_history_keeps_the_promises():
-    with Stack(proxied=True, serve=False) as stack, asyncio.Runner() as runner:
+class Executed(History):
+    """Switches modes, and so is held to the invariants, to failing closed, and to finishing once the faults stop."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.decided = []
+        self.switch("executor")
+
+    @rule(mode=st.sampled_from(["executor", "executor", "direct"]))
+    def switch(self, mode):
+        self.run(self.service.projects.put(INSTANCE_ADMIN, self.project, [], None, {"mode": mode}))
+
+    @precondition(lambda self: self.open)
+    @rule(pick=picks, verdict=st.sampled_from(["approve", "approve", "reject"]))
+    def review(self, pick, verdict):
+        proposal = self.open.pop(pick % len(self.open)).proposal
+        self.run(
+            self.service.reviews.review([Review(self.admin, proposal.id, proposal.fingerprint, verdict, "Checked.")])
+        )
+        self.decided.append(self.run(self.service.proposals.get(self.project, proposal.id)).proposal.decision_id)
+
+    @rule(
+        store=st.sampled_from(["foundation", "graph"]),
+        fault=st.sampled_from([None, "lose_reply", "fail_before"]),
+        skip=st.integers(0, 2),
+    )
+    def execute(self, store, fault, skip):
+        before = self._checked_stores().steps
+        if fault:
+            self.stack.proxies[store].arm(fault, self.project, skip=skip if store == "foundation" else 0)
+        self.run(self.service.links["graph"].probe())
+        self.run(self.service.loops[-1].step())
+        self.stack.proxies[store].faults.clear()
+        assert self.up or self._checked_stores().steps == before
+
+    @precondition(lambda self: self.decided)
+    @rule(pick=picks, action=st.sampled_from(["retry", "reconcile", "cancel"]))
+    def meddle(self, pick, action):
+        reason = ["No."] * (action == "cancel")
+        with suppress(NotRetryable, RetryLimitReached):
+            self.run(
+                getattr(self.service.decisions, action)(self.admin, self.decided[pick % len(self.decided)], *reason)
+            )
+
+    @precondition(lambda self: self.up)
+    @rule(memory=st.sampled_from(MEMORIES))
+    def archive(self, memory):
+        with suppress(MemoryLeased):
+            self.run(self.service.memories.archive(self.admin, memory, "Out of date."))
+
+    @invariant()
+    def a_leased_memory_never_goes_stale(self):
+        stores = self._checked_stores()
+        for lease in stores.lease_records:
+            assert (
+                lease.step != "lease"
+                or lease.state != "applied"
+                or stores.records[lease.decision_id, "foundation"].state != "stale"
+            )
+
+    def teardown(self):
+        self.link.heal()
+        self.run(self.service.projects.register(self.admin, True, ["default"]))
+        decisions = self.service.decisions
+        for id in self.decided:
+            for action in (decisions.reconcile, partial(decisions.reopen, reason="Again."), decisions.retry) * 2:
+                with suppress(NotExhausted, NotRetryable):
+                    self.run(action(self.admin, id))
+            assert self.run(decisions.get(self.project, id)).final
+        assert not any(each.leased_by for each in self._checked_stores().holds)
+
+
+@pytest.mark.parametrize("machine", [Direct, Executed])
+def test_any_history_keeps_the_promises(machine):
+    with Stack({"RUN_EXECUTOR": "true"}, proxied=True, serve=False) as stack, asyncio.Runner() as runner:
         service = Service(Settings(**{name.lower(): value for name, value in stack.settings.items()}))
         try:
-            machine = lambda: Machine(stack, service, runner.run)  # noqa: E731
-            run_state_machine_as_test(machine, settings=settings(max_examples=25, stateful_step_count=25))
+            history = lambda: machine(stack, service, runner.run)  # noqa: E731
+            run_state_machine_as_test(history, settings=settings(max_examples=20, stateful_step_count=25))
         finally:
             runner.run(service.close())

@@ -81,6 +81,7 @@ class Database(Process):
 
 class _Executor(Server):
     def start(self):
+        self.url = None
         with self.log.open("ab") as log:
             command = [sys.executable, "-m", "syncledger", "executor"]
             self.process = subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, stderr=log)
@@ -89,10 +90,10 @@ class _Executor(Server):
 
 
 class Stack(ExitStack):
-    def __init__(self, settings=None, proxied=False, serve=True):
+    def __init__(self, settings=None, proxied=False, serve=True, programs=None):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-test-")))
-        clusters = self.enter_context(running_clusters(self.folder))
+        clusters = self.enter_context(running_clusters(self.folder, programs))
         self.ledger, self.foundation = Database(clusters.ledger), Database(clusters.foundation)
         self.callback(self._thaw)
         self.store_urls = {"ledger": clusters.ledger.url, "graph": clusters.ledger.url}
@@ -116,9 +117,9 @@ class Stack(ExitStack):
             self.service = self.add_replica()
             self.url = self.service.handle.url
 
-    def add_replica(self, environment=None, **settings):
+    def add_replica(self, environment=None, options=(), **settings):
         variables = {f"SYNCLEDGER_{name}": value for name, value in (self.settings | settings).items()}
-        replica = Process(Server(variables | (environment or {}), self.folder / "service.log"))
+        replica = Process(Server(variables | (environment or {}), self.folder / "service.log", *options))
         self.services.append(replica)
         self.callback(self.remove_replica, replica)
         replica.restore()

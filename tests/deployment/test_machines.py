@@ -1,0 +1,131 @@
+"""Several replicas, a pooler, standbys and shutdowns, under load, on the system's own PostgreSQL and PgBouncer."""
+
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+from syncledger.embedded.binaries import hand_over, server_account
+from syncledger.embedded.cluster import Cluster, free_port
+from tests.faults.chaos import set_mode, under_load
+from tests.support.stack import Database, Stack
+from tests.support.waiting import eventually
+
+SETTINGS = {"AUTHORITY_TIMEOUT": "3", "CLAIM_SECONDS": "9"}
+URL_SETTINGS = {"DATABASE_URL": "ledger", "GRAPH_URL": "ledger", "FOUNDATION_URL": "foundation"}
+
+
+@pytest.fixture
+def stack(program):
+    program("pg_lsclusters")  # the mark of Debian's packages, which keep their programs off PATH
+    with Stack(SETTINGS, serve=False, programs=max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent) as stack:
+        yield stack
+
+
+def work_on(project, report, count=60):
+    """Waits until this many more reviews were sent in each mode."""
+    for mode in ("executor", "direct"):
+        set_mode(project, mode)
+        goal = len(report.reviewed) + count
+        eventually(lambda goal=goal: len(report.reviewed) >= goal or report.halted.is_set(), within=120)
+
+
+def query(url, statement):
+    with suppress(psycopg.OperationalError), psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def private_folder(stack, name):
+    (folder := stack.folder / name).mkdir(mode=0o700)
+    hand_over(folder)
+    return folder
+
+
+def test_three_replicas_and_two_executors_behind_pgbouncer(stack, program):
+    folder, port = private_folder(stack, "pgbouncer"), free_port()
+    stores = {name: urlsplit(stack.store_urls[name]) for name in ("ledger", "foundation")}
+    password = stores["ledger"].password
+    (folder / "users").write_text(f'"syncledger" "{password}"\n')
+    (folder / "ini").write_text(
+        "[databases]\n"
+        + "".join(f"{name} = host=127.0.0.1 port={url.port} dbname=postgres\n" for name, url in stores.items())
+        + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = transaction\n"
+        + f"default_pool_size = 6\nmax_client_conn = 300\nauth_type = scram-sha-256\nauth_file = {folder}/users\n"
+    )
+    pooler = subprocess.Popen([program("pgbouncer"), "--quiet", folder / "ini"], cwd="/", **server_account())
+    stack.callback(pooler.wait)
+    stack.callback(pooler.kill)
+    stack.settings |= {
+        name: f"postgresql://syncledger:{password}@127.0.0.1:{port}/{store}" for name, store in URL_SETTINGS.items()
+    }
+    eventually(lambda: query(stack.settings["DATABASE_URL"], "SELECT 1"))
+    for start in [stack.add_replica] * 3 + [stack.add_executor] * 2:
+        start()
+
+    with under_load(stack) as (project, report):
+        work_on(project, report, 150)
+    assert report.violations == [], report
+    assert "refused a statement" not in stack.logs()
+    assert query(
+        stack.store_urls["ledger"],
+        "SELECT count(*) <= 7 FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'",
+    ) == [(True,)]
+
+
+def synchronous_standby(stack, primary):
+    folder = private_folder(stack, f"{primary.folder.name}-standby")
+    backup = [
+        primary.programs / "pg_basebackup",
+        "--dbname",
+        primary.url,
+        "--pgdata",
+        folder,
+        "--write-recovery-conf",
+        "--checkpoint=fast",
+    ]
+    subprocess.run(backup, check=True, cwd="/", **server_account())
+    standby = Cluster(folder, primary.programs, urlsplit(primary.url).password)
+    stack.callback(standby.stop)
+    standby.start()
+    query(primary.url, "ALTER SYSTEM SET synchronous_standby_names = '*'")
+    query(primary.url, "SELECT pg_reload_conf()")
+    eventually(lambda: query(primary.url, "SELECT sync_state FROM pg_stat_replication") == [("sync",)])
+    return standby
+
+
+def test_both_databases_fail_over_to_their_standbys(stack):
+    standbys = {store: synchronous_standby(stack, getattr(stack, store).handle) for store in ("foundation", "ledger")}
+    for name, store in URL_SETTINGS.items():
+        both = stack.settings[name].replace("/postgres?", f",127.0.0.1:{standbys[store].port}/postgres?")
+        stack.settings[name] = both + "&target_session_attrs=read-write&connect_timeout=2"
+    stack.add_replica(), stack.add_replica(), stack.add_executor()
+
+    with under_load(stack) as (project, report):
+        for store, standby in standbys.items():
+            work_on(project, report)
+            getattr(stack, store).kill()
+            setattr(stack, store, Database(standby))
+            stack.store_urls |= dict.fromkeys([store, "graph"] if store == "ledger" else [store], standby.url)
+            assert query(standby.url, "SELECT pg_promote()") == [(True,)]
+        work_on(project, report)
+    assert report.violations == [], report
+    assert report.answers["ledger_unavailable"], "the failover struck no request"
+
+
+def test_sigterm_drains_and_interrupts_no_attempt(stack):
+    processes = [stack.add_replica(), stack.add_replica(), stack.add_executor(), stack.add_executor()]
+    with under_load(stack, meddling=False) as (project, report):
+        for leaving, mode in [(processes[1], "direct"), (processes[2], "executor")] * 2:
+            work_on(project, report, 25)
+            set_mode(project, mode)
+            process = leaving.handle.process
+            leaving.stop()
+            assert process.returncode == 0
+            leaving.restore()
+    assert report.violations == [], report
+    attempts = [attempt for record in project.stores().steps for attempt in record.history]
+    assert {attempt["invocation_state"] for attempt in attempts} == {"answered"}
