@@ -8,9 +8,9 @@ IMAGE := syncledger:local
 run: $(INSTALLED)
 	$(BIN)/syncledger serve $(ARGS)
 
-# Most of the time goes on waiting for deadlines, so more workers than cores pay off.
+# With more workers than cores, healthy calls would miss the fault tests' short deadlines.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 tests/install $(ARGS)

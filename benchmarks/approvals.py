@@ -83,9 +83,8 @@ def report(rates, tails, resident):
     print_table(["Work", "syncledger, /s", "DBOS, /s", "Ratio", "Our p99", "DBOS's p99"], rows)
     print(f"Our worker's peak memory: {resident:.0f} MB")
     down, healthy = (rates[row, "syncledger"] for row in (DOWN, SPREAD))
-    print(
-        f"With Foundation down we reach {median(a / b for a, b in zip(down, healthy, strict=True)):.2f} of our healthy rate."
-    )
+    share = median(a / b for a, b in zip(down, healthy, strict=True))
+    print(f"With Foundation down we reach {share:.2f} of our healthy rate.")
     return bars
 
 

@@ -163,7 +163,7 @@ def test_a_decision_is_not_final_until_the_release_however_many_tries_that_takes
         project.retry(queued, expect=202)
 
     project.heal()
-    assert project.retry(queued, expect=202)["final"]
+    assert (project.recover()["unfinished"], project.decision(queued)["final"]) == ([], True)
     assert project.archive("m")["state"] == "archived"
 
 

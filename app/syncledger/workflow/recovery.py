@@ -183,7 +183,8 @@ class _Run:
         decision, group = claim.decision, _group(owed)
         if decision.final:
             self._final.add(owed.key)
-        if decision.current is None:
+        # The latter had ended before, and owed only its release.
+        if decision.current is None or (decision.final and decision.status == owed.status):
             self.applied.add(owed.key)
         else:
             self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, decision.status, decision.why(now()))

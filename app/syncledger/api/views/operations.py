@@ -32,7 +32,7 @@ class UnfinishedView(TypedDict):
 
 class RecoveryView(TypedDict):
     selected: int
-    applied: int
+    applied: Annotated[int, Field(description="How many got all that they still owed applied.")]
     unfinished: list[UnfinishedView]
     stopped_because: Annotated[str | None, Field(examples=["foundation_unavailable", "registration_inactive"])]
     next_cursor: str | None
