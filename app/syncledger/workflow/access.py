@@ -44,9 +44,6 @@ class Access:
             return Caller(identity.subject, identity.credential_id, await self._members.grants(identity.subject))
         return await self.holder_of(digest)
 
-    async def authenticate(self, secret: str) -> Caller:
-        return await self.holder_of(digest_of(secret))
-
     async def holder_of(self, digest: str) -> Caller:
         if hmac.compare_digest(digest, self._admin_digest):
             return INSTANCE_ADMIN
