@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import httpx
@@ -32,6 +33,17 @@ class Client(Connection[httpx.Client], Proposing, Reading, Deciding, Administeri
     def close(self) -> None:
         if self._owns_http:
             self._http.close()
+
+    @contextmanager
+    def recording(self) -> Iterator[list[httpx.Response]]:
+        """Collects every response that this client gets during the block, for the bytes as they came."""
+        responses: list[httpx.Response] = []
+        hooks = self._http.event_hooks["response"]
+        hooks.append(responses.append)
+        try:
+            yield responses
+        finally:
+            hooks.remove(responses.append)
 
     def _send(self, request: Request[Any]) -> Any:
         built, resending = self._build(request), Resending(request, self.url, self._resends)

@@ -1,11 +1,12 @@
 """The frozen decision: all that a verdict binds."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
 
-from syncledger.domain.projects import BaselinePolicy, Mode
+from syncledger.domain.projects import FOUNDATION, BaselinePolicy, Mode
 from syncledger.domain.proposals import Baseline
 from syncledger.domain.records import Step
 from syncledger.domain.values import derived_id
@@ -46,6 +47,11 @@ def read_frozen(canonical: Raw) -> Frozen:
 
 def replay_id_of(project: str, proposal_id: str) -> str:
     return derived_id("replay", project, proposal_id)
+
+
+def needs_lease(mode: Mode, authorities: Collection[str]) -> bool:
+    """Alone, Foundation's change needs none."""
+    return mode == "executor" and FOUNDATION in authorities and len(authorities) > 1
 
 
 def replay_id_for(step: Step, replay_id: str) -> str:

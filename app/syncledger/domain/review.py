@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision, Outbox
-from syncledger.domain.frozen import Frozen, Verdict, read_frozen, replay_id_of
+from syncledger.domain.frozen import Frozen, Verdict, needs_lease, read_frozen, replay_id_of
 from syncledger.domain.problems import (
     DecisionConflict,
     EvidenceWithdrawn,
@@ -97,7 +97,7 @@ def freeze(
     authorities = dict.fromkeys((*project.authorities, *changes))
     steps: list[tuple[str, Step]] = [(name, "change") for name in authorities]
     executed = project.policy.mode == "executor"
-    if executed and FOUNDATION in changes and len(changes) > 1:  # alone, Foundation's change needs no lease
+    if needs_lease(frozen.mode, changes):
         steps = [(FOUNDATION, "lease"), *steps, (FOUNDATION, "release")]
     records = [
         _record(position, name, step, changes.get(name), blockers.get(name))
