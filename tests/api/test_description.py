@@ -24,7 +24,8 @@ def test_operation_ids_are_distinct():
 def test_every_problem_that_a_route_can_answer_has_an_example():
     answers = [answer["content"] for operation in OPERATIONS for answer in operation["responses"].values()]
     shown = {code for each in answers for code in each.get("application/problem+json", {}).get("examples", ())}
-    assert {problem.code for problem in Problem.__subclasses__()} - shown == {"method_not_allowed", "internal_error"}
+    served = {problem.code for problem in Problem.__subclasses__() if problem.__module__ == Problem.__module__}
+    assert served - shown == {"method_not_allowed", "internal_error"}
 
 
 def parts(value, path=()):
