@@ -135,7 +135,7 @@ def hurt(stack, chance, report):
         "executor 1": stack.services[2],
         "executor 2": stack.services[3],
     }
-    for name in chance.sample(sorted(targets), chance.choice([1, 1, 2])):
+    for name in chance.sample(sorted(targets), chance.choice([1, 2, 2, 3])):
         how = chance.choice(["kill", "pause"])
         getattr(targets[name], how)()
         report.faults[f"{how} {name.split()[0]}"] += 1
