@@ -50,10 +50,10 @@ up: .env
 	@echo "Serving on http://$$(docker compose port api 8000). The admin key is in .env."
 
 down:
-	docker compose down
+	docker compose --profile foundation-service down
 
 .env:
-	umask 077 && $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") for name in ("LEDGER_PASSWORD", "FOUNDATION_PASSWORD", "SYNCLEDGER_ADMIN_KEY")]' > $@.partial
+	umask 077 && $(PYTHON) -c 'import secrets; [print(f"{name}={secrets.token_hex(24)}") for name in ("LEDGER_PASSWORD", "FOUNDATION_PASSWORD", "FOUNDATION_TOKEN", "SYNCLEDGER_ADMIN_KEY")]' > $@.partial
 	mv $@.partial $@
 
 image:

@@ -13,9 +13,10 @@ x-database: &database
 x-service: &service
   image: syncledger:local
   pull_policy: never
-  environment:
+  environment: &environment
     SYNCLEDGER_DATABASE_URL: postgresql://syncledger:${LEDGER_PASSWORD:?run make up}@ledger/ledger
-    SYNCLEDGER_FOUNDATION_URL: postgresql://syncledger:${FOUNDATION_PASSWORD:?run make up}@foundation/foundation
+    SYNCLEDGER_FOUNDATION_URL: ${FOUNDATION_SERVICE_URL:-postgresql://syncledger:${FOUNDATION_PASSWORD}@foundation/foundation}
+    SYNCLEDGER_FOUNDATION_TOKEN: ${FOUNDATION_TOKEN:-}
     SYNCLEDGER_ADMIN_KEY: ${SYNCLEDGER_ADMIN_KEY:?run make up}
     SYNCLEDGER_AUTHORITY_TIMEOUT:
     SYNCLEDGER_LEDGER_TIMEOUT:
@@ -56,6 +57,9 @@ services:
       context: .
       args: [PYTHON_IMAGE]
     command: ["migrate"]
+    environment:
+      <<: *environment
+      SYNCLEDGER_FOUNDATION_URL: &foundation-database postgresql://syncledger:${FOUNDATION_PASSWORD:?run make up}@foundation/foundation
     depends_on:
       ledger: { condition: service_healthy }
       foundation: { condition: service_healthy }
@@ -79,6 +83,23 @@ services:
     stop_grace_period: 30s
     depends_on:
       migrate: { condition: service_completed_successfully }
+
+  # COMPOSE_PROFILES=foundation-service FOUNDATION_SERVICE_URL=http://foundation-service:8001 make up
+  foundation-service:
+    <<: *service
+    profiles: [foundation-service]
+    command: ["foundation", "serve", "--host", "0.0.0.0"]
+    restart: unless-stopped
+    environment:
+      SYNCLEDGER_FOUNDATION_URL: *foundation-database
+      SYNCLEDGER_FOUNDATION_TOKEN: ${FOUNDATION_TOKEN:-}
+      SYNCLEDGER_AUTHORITY_TIMEOUT:
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8001/healthz')"]
+      interval: 2s
+      retries: 30
 
 volumes:
   ledger:

@@ -5,7 +5,19 @@ import platform
 import subprocess
 import sys
 
-PARTS = "approvals", "outage", "routes", "large", "executor", "stop_windows", "interfaces", "events", "console", "scale"
+PARTS = (
+    "approvals",
+    "outage",
+    "routes",
+    "large",
+    "executor",
+    "remote",
+    "stop_windows",
+    "interfaces",
+    "events",
+    "console",
+    "scale",
+)
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"No such benchmark: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")

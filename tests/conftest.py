@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.support.compose import ComposeStack
 from tests.support.project import Project, new_http
+from tests.support.remote import HttpStack
 from tests.support.stack import HASTY, Stack
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,20 +15,36 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--compose", action="store_true", help="run tests/outage against docker compose")
+    parser.addoption("--http", action="store_true", help="run everything with Foundation as its own service")
 
 
 @pytest.fixture(scope="session")
-def calm_stack():
+def calm_stack(request):
     """Default settings, and nothing ever fails."""
-    with Stack() as stack:
+    with HttpStack() if request.config.getoption("--http") else Stack() as stack:
         yield stack
 
 
 @pytest.fixture(scope="session")
 def hasty_stack(request):
     """Short deadlines, with a proxy in front of each store."""
-    with ComposeStack() if request.config.getoption("--compose") else Stack(HASTY, proxied=True) as stack:
+    kind = HttpStack if request.config.getoption("--http") else Stack
+    with ComposeStack() if request.config.getoption("--compose") else kind(HASTY, proxied=True) as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def http_stack(request):
+    """The same, with Foundation and a search index as services of their own."""
+    if request.config.getoption("--compose"):
+        pytest.skip("not in docker compose")
+    with HttpStack(HASTY, proxied=True) as stack:
+        yield stack
+
+
+@pytest.fixture(params=["hasty_stack", "http_stack"], ids=["direct", "http"])
+def either_stack(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -1,34 +1,74 @@
 """The service's settings, read from SYNCLEDGER_… environment variables."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
+import httpx
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from syncledger.domain import limits
+from syncledger.domain.projects import BUNDLED
+
 PREFIX = "SYNCLEDGER_"
+_RESERVED_NAMES = *BUNDLED, "ledger"
 
 
-def _libpq_url(url: SecretStr) -> SecretStr:
-    scheme, _, rest = url.get_secret_value().partition("://")
+def libpq_url(url: str) -> str:
+    scheme, _, rest = url.partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise ValueError("must start with postgresql://")
     try:
         conninfo_to_dict(f"postgresql://{rest}")
     except ProgrammingError:  # its message would show the password
         raise ValueError("is not a valid PostgreSQL URL; percent-encode special characters") from None
-    return SecretStr(f"postgresql://{rest}")
+    return f"postgresql://{rest}"
 
 
-def _bearer_key(key: SecretStr) -> SecretStr:
-    text = key.get_secret_value()
-    if len(text) < 32 or not all("!" <= character <= "~" for character in text):
+def http_url(url: str) -> str:
+    found = re.fullmatch(r"https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:(?P<port>[0-9]{1,5}))?(/[\w./~%-]*)?", url)
+    with suppress(httpx.InvalidURL, ValueError):
+        if found and int(found["port"] or 0) <= 65535 and httpx.URL(url).host.encode("idna"):
+            return url
+    raise ValueError("must be an http:// or https:// address, with no password, query or fragment")
+
+
+def _is_http(url: str) -> bool:
+    return url.startswith("http")
+
+
+def _store_url(url: str) -> str:
+    return http_url(url) if _is_http(url) else libpq_url(url)
+
+
+def header_safe(token: str) -> str:
+    if not re.fullmatch("[!-~]+", token):
+        raise ValueError("must be ASCII characters, without spaces")
+    return token
+
+
+def bearer_key(key: str) -> str:
+    if not re.fullmatch("[!-~]{32,}", key):
         raise ValueError("must be 32 or more ASCII characters, without spaces")
     return key
+
+
+def authority_name(name: str) -> str:
+    if name in _RESERVED_NAMES:
+        raise ValueError(f"may not be any of: {', '.join(_RESERVED_NAMES)}")
+    if len(name) > limits.AUTHORITY_NAME_LENGTH or not re.fullmatch("[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
+        raise ValueError(f"must be at most {limits.AUTHORITY_NAME_LENGTH} lower-case letters, digits and single '_'")
+    return name
+
+
+def _secretly(check: Callable[[str], str]) -> AfterValidator:
+    return AfterValidator(lambda secret: SecretStr(check(secret.get_secret_value())))
 
 
 def tamper_proof_url(url: str) -> str:
@@ -57,17 +97,45 @@ def _needs_extra(extra: str, module: str) -> AfterValidator:
     return AfterValidator(installed)
 
 
-PostgresUrl = Annotated[SecretStr, AfterValidator(_libpq_url)]
+PostgresUrl = Annotated[SecretStr, _secretly(libpq_url)]
+BearerKey = Annotated[SecretStr, _secretly(bearer_key)]
 Seconds = Annotated[float, Field(ge=0.01, le=3600)]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, hide_input_in_errors=True)
+class Remote(BaseModel):
+    """An authority over HTTP."""
 
+    model_config = ConfigDict(extra="forbid")
+    url: Annotated[str, AfterValidator(http_url)]
+    token: Annotated[SecretStr, _secretly(header_safe)]
+
+
+class _FromEnvironment(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+
+class FoundationDatabase(_FromEnvironment):
+    """For `foundation migrate`."""
+
+    foundation_url: PostgresUrl
+
+
+class FoundationSettings(FoundationDatabase):
+    """For `foundation serve`."""
+
+    foundation_token: BearerKey
+    authority_timeout: Seconds = 5
+
+
+class Settings(_FromEnvironment):
     database_url: PostgresUrl | None = None
-    foundation_url: PostgresUrl | None = None
+    foundation_url: Annotated[SecretStr, _secretly(_store_url)] | None = None
+    foundation_token: BearerKey | None = None
     graph_url: PostgresUrl | None = None
-    admin_key: Annotated[SecretStr, AfterValidator(_bearer_key)] | None = None
+    authorities: Annotated[dict[Annotated[str, AfterValidator(authority_name)], Remote], NoDecode] = {}
+    admin_key: BearerKey | None = None
     authority_timeout: Seconds = 5
     ledger_timeout: Seconds = 5
     claim_seconds: float = Field(default=30, le=86_400)
@@ -85,6 +153,8 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         if (self.database_url is None) != (self.foundation_url is None):
             raise ValueError(f"set both {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL, or neither")
+        if self.foundation_url and _is_http(self.foundation_url.get_secret_value()) and not self.foundation_token:
+            raise ValueError(f"set {PREFIX}FOUNDATION_TOKEN, since {PREFIX}FOUNDATION_URL is an HTTP address")
         if (self.oidc_issuer is None) != (self.oidc_audience is None):
             raise ValueError(f"set both {PREFIX}OIDC_ISSUER and {PREFIX}OIDC_AUDIENCE, or neither")
         # Any shorter, and a second caller would spend an attempt on a healthy call.
@@ -101,4 +171,10 @@ class Settings(BaseSettings):
         if self.database_url is None or self.foundation_url is None:
             return {}
         urls = {"ledger": self.database_url, "graph": self.graph_url or self.database_url}
-        return {name: url.get_secret_value() for name, url in (urls | {"foundation": self.foundation_url}).items()}
+        urls |= {} if self.remote_foundation else {"foundation": self.foundation_url}
+        return {name: url.get_secret_value() for name, url in urls.items()}
+
+    @property
+    def remote_foundation(self) -> Remote | None:
+        url = self.foundation_url.get_secret_value() if self.foundation_url else ""
+        return Remote(url=url, token=self.foundation_token) if self.foundation_token and _is_http(url) else None

@@ -27,6 +27,11 @@ KINDS = "fail_before", "lose_reply", "land_late", "kill_after"
 WINDOWS = [(operation, commit, kind) for operation, commits in COMMITS.items() for commit in commits for kind in KINDS]
 
 
+@pytest.fixture
+def stack(either_stack):
+    return either_stack
+
+
 def sampled_pairs(count):
     """The second fault strikes later in the same operation, or in what is done to recover from the first."""
     pairs = [

@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.fixture
-def stack(hasty_stack):
-    return hasty_stack
+def stack(either_stack):
+    return either_stack

@@ -54,6 +54,10 @@ class Stores:
         (earlier,) = _read(urls["ledger"], project, records="* FROM ledger.sync_records")
         self.earlier_records = [each for each in earlier if each.step == "change"]
         self.lease_records = [each for each in earlier if each.step != "change"]
+        further = {
+            name: _read(urls[name], project, receipts=f"* FROM syncledger_{name}.receipts")[0]
+            for name in urls.keys() - {"ledger", "graph", "foundation"}
+        }
         foundation_receipts, self.memories, self.transitions, self.leases, self.holds = _read(
             urls["foundation"],
             project,
@@ -83,7 +87,7 @@ class Stores:
         self.records = {(each.decision_id, each.authority): each for each in records if each.step == "change"}
         self.steps = records
         self.changes = dict(changes)
-        held = {"graph": graph_receipts, "foundation": foundation_receipts}
+        held = {"graph": graph_receipts, "foundation": foundation_receipts, **further}
         self.receipts = {
             (name, row.replay_id): row.receipt for name, rows in held.items() for row in rows if row.receipt
         }
@@ -124,6 +128,8 @@ def _sha256(text):
 def _once(stores):
     for (decision_id, authority), record in stores.records.items():
         key = authority, stores.decisions[decision_id].replay_id
+        if authority not in ("graph", "foundation"):
+            continue  # it keeps no transitions
         if key not in stores.receipts or not record.change_fingerprint:
             least = most = 0
         elif authority == "graph":

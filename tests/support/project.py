@@ -172,7 +172,7 @@ class Project:
 
     def heal(self):
         self.stack.heal()
-        self.until_health(graph=True, foundation=True)
+        self.until_health(**dict.fromkeys(self.stack.store_urls.keys() - {"ledger"}, True))
 
     def stores(self):
         return Stores(self.stack.store_urls, self.id)

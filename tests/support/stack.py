@@ -89,6 +89,10 @@ class _Executor(Server):
             assert announcements.readline() == b"Executing\n"
 
 
+class _FoundationServer(Server):
+    command = "syncledger", "foundation", "serve"
+
+
 class Stack(ExitStack):
     def __init__(self, settings=None, proxied=False, serve=True, programs=None):
         super().__init__()
@@ -119,19 +123,24 @@ class Stack(ExitStack):
 
     def add_replica(self, environment=None, options=(), **settings):
         variables = {f"SYNCLEDGER_{name}": value for name, value in (self.settings | settings).items()}
-        replica = Process(Server(variables | (environment or {}), self.folder / "service.log", *options))
-        self.services.append(replica)
-        self.callback(self.remove_replica, replica)
-        replica.restore()
-        return replica
+        return self.adopt(Server(variables | (environment or {}), self.folder / "service.log", *options))
 
     def add_executor(self):
         variables = {f"SYNCLEDGER_{name}": value for name, value in self.settings.items()}
-        executor = Process(_Executor(variables, self.folder / "service.log"))
-        self.services.append(executor)
-        self.callback(self.remove_replica, executor)
-        executor.restore()
-        return executor
+        return self.adopt(_Executor(variables, self.folder / "service.log"))
+
+    def serve_foundation(self, token):
+        variables = {
+            f"SYNCLEDGER_{name}": value for name, value in (self.settings | {"FOUNDATION_TOKEN": token}).items()
+        }
+        return self.adopt(_FoundationServer(variables, self.folder / "service.log"))
+
+    def adopt(self, server):
+        process = Process(server)
+        self.services.append(process)
+        self.callback(self.remove_replica, process)
+        process.restore()
+        return process
 
     @contextmanager
     def executing(self):

@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     StrictBool,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -21,6 +22,7 @@ from syncledger.api.fields import (
     Label,
     Moment,
     Name,
+    OrderingKeys,
     Reason,
     Roles,
     Scopes,
@@ -191,13 +193,28 @@ GraphOperation = Annotated[UpsertNode | MergeNode | UpsertEdge | MergeEdge | Del
 MemoryOperation = Annotated[MoveMemory | CreateMemory, Field(discriminator="op")]
 
 
+def _container(change: Any) -> Any:
+    if not isinstance(change, dict | list):
+        raise ValueError("A further authority's change is a JSON object or array.")
+    return change
+
+
 class Changes(Body):
+    """Under the name of a further authority of the project goes its change: any JSON object or array."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Slug, Annotated[Any, AfterValidator(_container)]] = Field(init=False)
     graph: list[GraphOperation] = Field(default=[], max_length=limits.OPERATIONS, fail_fast=True)
     foundation: list[MemoryOperation] = Field(default=[], max_length=limits.OPERATIONS, fail_fast=True)
 
+    @property
+    def further(self) -> dict[str, Any]:
+        """As for the bundled authorities, an empty change is none."""
+        return {name: change for name, change in self.__pydantic_extra__.items() if change}
+
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
-        if not 1 <= len(self.graph) + len(self.foundation) <= limits.OPERATIONS:
+        if not 1 <= len(self.graph) + len(self.foundation) + len(self.further) <= limits.OPERATIONS:
             raise ValueError(f"A proposal needs from 1 to {limits.OPERATIONS:,} operations.")
         if sum(len(each.labels) for each in self.graph if isinstance(each, _Node)) > limits.LABELS:
             raise ValueError(f"A proposal may name {limits.LABELS:,} labels at most.")
@@ -222,6 +239,21 @@ class ProposalBody(Body):
     scope: Name = "default"
     evidence_ids: Annotated[EvidenceIds, Field(min_length=1)]
     changes: Changes
+    ordering_keys: dict[str, OrderingKeys] = Field(
+        default={},
+        max_length=MOST_ERRORS,
+        description="By further authority. Changes that share a key reach it in the order in which they were decided.",
+    )
+
+    @field_validator("ordering_keys")
+    @classmethod
+    def _for_further_changes(cls, keys: dict[str, list[str]], info: ValidationInfo) -> dict[str, list[str]]:
+        changes = info.data.get("changes")
+        if changes and (strays := [name for name, named in keys.items() if named and name not in changes.further]):
+            raise ValueError(f"These are only for further authorities that have a change, so not for {strays[0]}.")
+        if sum(map(len, keys.values())) > limits.OPERATIONS:
+            raise ValueError(f"A proposal may name {limits.OPERATIONS:,} ordering keys at most.")
+        return keys
 
 
 class ReviewBody(Body):

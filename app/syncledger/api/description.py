@@ -15,7 +15,6 @@ from syncledger.api.replies import PROBLEM_JSON, ProblemDetails, problem_view
 from syncledger.domain import problems
 from syncledger.domain.problems import Problem
 
-_BY_CODE = {problem.code: problem for problem in Problem.__subclasses__()}
 _ANYWHERE = (
     problems.Unauthenticated,
     problems.InvalidRequest,
@@ -41,7 +40,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
 
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            refusals = [_BY_CODE[code] for code in operation.pop("x-problems", [])]
+            refusals = [problems.BY_CODE[code] for code in operation.pop("x-problems", [])]
             if path.startswith("/v1"):
                 operation["security"] = [{"bearer": []}]
                 refusals += _ANYWHERE

@@ -53,4 +53,5 @@ Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 # Checked as a UUID, and handed on as its lower-case text.
 Uuid = Annotated[str, GetPydanticSchema(lambda _, handler: handler(Annotated[UUID, AfterValidator(str)]))]
 EvidenceIds = Annotated[list[Uuid], Field(max_length=limits.EVIDENCE_IDS), AfterValidator(distinct)]
+OrderingKeys = Annotated[list[Identifier], Field(max_length=limits.OPERATIONS, fail_fast=True)]
 Scopes = Annotated[list[Name], Field(max_length=limits.PAGE_ITEMS), AfterValidator(distinct)]

@@ -95,7 +95,7 @@ def _named(schema: Schema) -> Schema:
     remarks = {word: value for word, value in schema.items() if word in _REMARKS - {"title"}}
     if schema.keys() <= _REMARKS:
         return ref("JsonValue") | remarks
-    if schema.get("additionalProperties") is True:
+    if schema.get("additionalProperties") is True and "properties" not in schema:
         return ref("JsonObject") | remarks
     if name := _ENUM_NAMES.get(frozenset(schema.get("enum") or [schema.get("const")])):
         return ref(name) | remarks
@@ -109,6 +109,6 @@ def _parts_named(schema: Schema) -> Schema:
             changed[word] = {name: _named(each) for name, each in part.items()}
         elif word in ("anyOf", "oneOf"):
             changed[word] = [_named(each) for each in part]
-        elif word in ("items", "additionalProperties") and isinstance(part, dict):
-            changed[word] = _named(part)
+        elif word in ("items", "additionalProperties") and part is not False:
+            changed[word] = _named({} if part is True else part)
     return changed

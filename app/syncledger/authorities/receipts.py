@@ -134,7 +134,7 @@ class ReceiptedStore:
         try:
             await self.database.check()
         except StoreFailure as failure:
-            return _not_sent(failure)
+            return turned_away(failure)
         return None
 
     async def _call(
@@ -154,7 +154,7 @@ class ReceiptedStore:
                 return [outcome for run in _without_repeats(tickets) for outcome in await work(tx, run, held)]
 
         results = await isolating(transaction, tickets)
-        return [replace(_as_outcome(result), accepted_at=accepted_at) for result in results]
+        return [replace(as_outcome(result), accepted_at=accepted_at) for result in results]
 
     async def _settle(
         self, tx: Transaction, tickets: Sequence[Ticket], held: dict[tuple[str, str], Holding]
@@ -247,11 +247,11 @@ def _without_repeats(tickets: Sequence[AnyTicket]) -> Iterator[list[AnyTicket]]:
     yield list(run.values())
 
 
-def _not_sent(failure: StoreFailure) -> NotSent:
+def turned_away(failure: StoreFailure) -> NotSent:
     return NotSent(failure.cause.value, _STANDINGS.get(failure.cause), failure.outage)
 
 
-def _as_outcome(result: Outcome | Exception) -> Outcome:
+def as_outcome(result: Outcome | Exception) -> Outcome:
     if isinstance(result, Outcome):
         return result
     if not isinstance(result, StoreFailure):
@@ -259,4 +259,4 @@ def _as_outcome(result: Outcome | Exception) -> Outcome:
         return NotSent("The store failed on this change. The service's log has the cause.", outage=False)
     if result.commit_sent:
         return Unknown(f"The commit was sent and not confirmed. {result.cause.value}")
-    return _not_sent(result)
+    return turned_away(result)

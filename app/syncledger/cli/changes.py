@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from syncledger.cli.output import fields, say
 from syncledger.domain.problems import AuthorityUnavailable
+from syncledger.domain.projects import BUNDLED
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import ElementPreviewView, PreviewView, ProposalView
@@ -40,7 +41,7 @@ class Showing:
         fields({name: view[name] for name in (*always, *filter(view.get, if_set))}, self._err)
         preview = preview_of(self._client, proposal)
         change = self._previewed(preview) if preview else self._as_filed(proposal)
-        for line in ("", *self._evidence(proposal), "", *change):
+        for line in ("", *self._evidence(proposal), "", *change, *self._further(proposal)):
             say(line, _COLOURS.get(line[:1]), self._err)
 
     def _evidence(self, proposal: ProposalView) -> Iterator[str]:
@@ -73,6 +74,14 @@ class Showing:
         operations = [*proposal["changes"].get("graph", ()), *proposal["changes"].get("foundation", ())]
         yield from map(self._value, self._first(operations))
         yield from self._rest(operations, "operations")
+
+    def _further(self, proposal: ProposalView) -> Iterator[str]:
+        changes: dict[str, Any] = dict(proposal["changes"])
+        for name in (name for name in changes if name not in BUNDLED):
+            parts = changes[name] if isinstance(changes[name], list) else [changes[name]]
+            yield f"~ {name}, as filed: it is checked only when it is applied"
+            yield from (f"    {self._value(part)}" for part in self._first(parts))
+            yield from self._rest(parts, f"parts of the change for {name}")
 
     def _element(self, element: ElementPreviewView) -> Iterator[str]:
         yield f"{_SIGNS[element['change']]} {element['kind']} {self._value(element['id'])}"

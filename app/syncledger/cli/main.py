@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from syncledger.cli import access, decisions, graphs, operations, projects, proposals, running, settlement
+from syncledger.cli import access, decisions, graphs, operations, projects, proposals, running, settlement, stores
 from syncledger.cli.errors import CommandFailed
 from syncledger.cli.output import tell
 from syncledger.domain.problems import Problem
@@ -28,6 +28,8 @@ app.add_typer(access.members, name="members")
 app.add_typer(proposals.commands, name="proposals")
 app.add_typer(decisions.commands, name="decisions")
 app.add_typer(settlement.commands, name="settlement")
+app.add_typer(stores.foundation, name="foundation")
+app.add_typer(stores.authority, name="authority")
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """`serve` and `migrate`."""
 
 import asyncio
+import gc
 import logging
 import logging.config
 import math
@@ -11,10 +12,11 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any, TypeVar
 
 import typer
 import uvicorn
@@ -24,17 +26,21 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from syncledger.api.app import create_app
+from syncledger.authorities.foundation.remote import foundation_app
 from syncledger.cli.errors import CommandFailed
 from syncledger.console.app import with_console
 from syncledger.db.database import Database
 from syncledger.db.event_loop import EventLoop
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.migrations import UnfitDatabase, upgrade
+from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
-from syncledger.settings import PREFIX, Settings
+from syncledger.settings import PREFIX, FoundationDatabase, FoundationSettings, Settings
 from syncledger.telemetry import logs, metrics
 from syncledger.workflow.service import SCHEMAS, Service
+
+T = TypeVar("T")
 
 
 def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
@@ -60,19 +66,41 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         if workers > 1:
             os.environ[metrics.SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-"))
-        address = f"[{host}]" if ":" in host else host
-        typer.echo(f"Serving on http://{address}:{port} (console at /console, API reference at /docs)")
-        uvicorn.run(
-            "syncledger.cli.serving:worker",
-            factory=True,
-            loop="syncledger.db.event_loop:EventLoop",
-            host=host,
-            port=port,
-            workers=workers,
-            access_log=False,
-            timeout_graceful_shutdown=math.ceil(settings.claim_seconds),  # a stalled listener would never end
-            log_config=logs.CONFIG,
-        )
+        typer.echo(f"Serving on {_address(host, port)} (console at /console, API reference at /docs)")
+        _listen("syncledger.cli.serving:worker", host, port, workers, settings.claim_seconds)
+
+
+def serve_foundation(host: str, port: int) -> None:
+    settings = _read(FoundationSettings)
+    _require_free(host, port)
+    database = Database(SCHEMAS[FOUNDATION], settings.foundation_url.get_secret_value(), settings.authority_timeout)
+    app = foundation_app(database, settings.foundation_token.get_secret_value())
+    typer.echo(f"Serving Foundation on {_address(host, port)}")
+    gc.freeze()
+    _listen(lambda: app, host, port, 1, settings.authority_timeout)
+
+
+def migrate_foundation() -> None:
+    upgrade_all({FOUNDATION: _read(FoundationDatabase).foundation_url.get_secret_value()})
+    typer.echo(f"Up to date: {FOUNDATION}")
+
+
+def _address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _listen(factory: str | Callable[[], FastAPI], host: str, port: int, workers: int, grace: float) -> None:
+    uvicorn.run(
+        factory,
+        factory=True,
+        loop="syncledger.db.event_loop:EventLoop",
+        host=host,
+        port=port,
+        workers=workers,
+        access_log=False,
+        timeout_graceful_shutdown=math.ceil(grace),  # a stalled listener would never end
+        log_config=logs.CONFIG,
+    )
 
 
 def worker() -> FastAPI:
@@ -132,14 +160,20 @@ def environment_of(clusters: Clusters) -> dict[str, str]:
 
 
 def _settings() -> Settings:
+    return _read(Settings)
+
+
+def _read(kind: Callable[..., T]) -> T:
     try:
-        return Settings()
+        return kind()
     except ValidationError as invalid:
-        faults = (
-            " ".join([*(PREFIX + str(name).upper() for name in each["loc"]), each["msg"].removeprefix("Value error, ")])
-            for each in invalid.errors()
-        )
-        raise CommandFailed("; ".join(faults)) from None
+        raise CommandFailed("; ".join(map(_fault, invalid.errors()))) from None
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    variable = "__".join(str(name).upper() for name in error["loc"] if name != "[key]")
+    message: str = "must be set" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
+    return f"{PREFIX}{variable} {message}" if variable else message
 
 
 def upgrade_all(urls: Mapping[str, str]) -> None:

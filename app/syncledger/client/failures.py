@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from syncledger.domain import problems
-from syncledger.domain.problems import Problem
+from syncledger.domain.problems import BY_CODE, Problem
 
 
 class NotConfigured(ValueError):
@@ -20,14 +19,11 @@ class UnexpectedAnswer(Problem):
     detail = "The answer is not one that this client knows."
 
 
-_BY_CODE = {each.code: each for each in Problem.__subclasses__() if each.__module__ == problems.__name__}
-
-
 def problem_from(body: dict[str, Any]) -> Problem:
     extra = {name: value for name, value in body.items() if name not in ("type", "title", "status", "code", "detail")}
-    if body["code"] not in _BY_CODE:  # a newer service
+    if body["code"] not in BY_CODE:  # a newer service
         return UnexpectedAnswer(body.get("detail"), **extra, http_status=body.get("status"), code=body["code"])
-    problem = _BY_CODE[body["code"]](body.get("detail"), **extra)
+    problem = BY_CODE[body["code"]](body.get("detail"), **extra)
     for error in body.get("errors", ()):
         problem.add_note(f"{error['pointer']}: {error['detail']}")
     return problem

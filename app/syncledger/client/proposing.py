@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
 
 from syncledger.client.base import Routes, call, paged
@@ -69,13 +69,21 @@ class Proposing(Routes):
         title: str,
         *,
         evidence_ids: Sequence[str],
-        changes: Changes,
+        changes: Changes | Mapping[str, Any],
+        ordering_keys: Mapping[str, Sequence[str]] | None = None,
         graph: str = "default",
         scope: str = "default",
         idempotency_key: str | None = None,
     ) -> Request[ProposalView]:
         """Writes no store. Give an `idempotency_key` to file it only once across restarts of your own process."""
-        body = {"title": title, "evidence_ids": evidence_ids, "changes": changes, "graph": graph, "scope": scope}
+        body: dict[str, Any] = {
+            "title": title,
+            "evidence_ids": evidence_ids,
+            "changes": changes,
+            "graph": graph,
+            "scope": scope,
+        }
+        body["ordering_keys"] = ordering_keys or {}
         return creating(self._path("proposals"), body, idempotency_key)
 
     @call

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum
 from typing import TypeVar
 
+import psycopg
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -16,6 +18,8 @@ class Cause(Enum):
     SCHEMA = "The store's schema is missing or of another version. Run 'syncledger migrate'."
     CONTENTION = "The store gave way to a concurrent transaction."
     STATEMENT = "The store refused a statement. The service's log has its words."
+    ERROR = "The store answered with an error or a redirect. The service's log has the status."
+    UNREADABLE = "The store's answer does not follow the protocol. The service's log says how."
 
 
 # By SQLSTATE, or else by its class.
@@ -23,6 +27,7 @@ _CAUSES = {
     "08": Cause.UNREACHABLE,
     "23505": Cause.CONTENTION,
     "25": Cause.UNABLE,
+    "25P02": Cause.STATEMENT,
     "28": Cause.CREDENTIALS,
     "3F": Cause.SCHEMA,
     "40": Cause.CONTENTION,
@@ -43,6 +48,8 @@ def cause_of(error: BaseException) -> Cause:
         return Cause.DEADLINE
     if sqlstate := getattr(error, "sqlstate", None):
         return _CAUSES.get(sqlstate) or _CAUSES.get(sqlstate[:2], Cause.STATEMENT)
+    if isinstance(error, psycopg.DataError | psycopg.ProgrammingError):  # a value that the driver would not send
+        return Cause.STATEMENT
     return Cause.CREDENTIALS if any(words in str(error) for words in _REFUSED_LOGIN) else Cause.UNREACHABLE
 
 

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.frozen import Verdict, replay_id_for
 from syncledger.domain.problems import GraphBaselineChanged
+from syncledger.domain.projects import BUNDLED
 from syncledger.domain.records import SyncRecord
 
 DecisionKey = tuple[str, str]  # project, decision id
@@ -143,7 +144,12 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @property
     def compensable(self) -> bool:
-        return self.verdict == "approve" and self.final and self.effect != "not_committed"
+        """What the inverse of a further authority's change is, only its owners know."""
+        return self.verdict == "approve" and self.final and any(name in BUNDLED for name in self.applied_in)
+
+    @property
+    def applied_in(self) -> list[str]:
+        return [record.authority for record in self.changing if record.state == "applied"]
 
     @property
     def cancellation_outcome(self) -> CancellationOutcome:

@@ -16,6 +16,12 @@ BATCH_ITEMS = 500
 PAGE_ITEMS = 1_000
 RECOVERY_ITEMS = 10_000
 ATTEMPTS = 5
+AUTHORITY_NAME_LENGTH = 40
+
+# Between the service and an authority over HTTP.
+CALL_BYTES = 128 * 1024 * 1024
+ANSWER_BYTES = 64 * 1024 * 1024
+RECEIPT_BYTES = 32 * 1024
 
 # A page ends with the item that passes this, which bounds memory whatever the items hold.
 BATCH_BYTES = 8 * 1024 * 1024

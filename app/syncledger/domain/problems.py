@@ -163,6 +163,9 @@ class Overloaded(Problem):
     detail = "The service is at capacity, and this request recorded nothing. Try again after Retry-After seconds."
 
 
+BY_CODE = {problem.code: problem for problem in Problem.__subclasses__()}
+
+
 def refuse_if_any(errors: Iterable[tuple[str, str]]) -> None:
     if found := list(islice(errors, MOST_ERRORS)):
         raise InvalidRequest.listing(found)

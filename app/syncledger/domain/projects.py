@@ -7,6 +7,7 @@ from msgspec import Struct
 
 GRAPH = "graph"
 FOUNDATION = "foundation"
+BUNDLED = GRAPH, FOUNDATION
 
 Mode = Literal["direct", "executor"]
 RecoveryPolicy = Literal["manual", "automatic"]

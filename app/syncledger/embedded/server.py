@@ -17,6 +17,8 @@ START_SECONDS = 60
 
 
 class Server:
+    command: tuple[str, ...] = "syncledger", "serve"
+
     def __init__(self, settings: Mapping[str, str], log: Path, *options: str) -> None:
         """It sees no SYNCLEDGER_… variable but those in `settings`."""
         inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("SYNCLEDGER_")}
@@ -28,7 +30,7 @@ class Server:
         self._options = options
 
     def start(self) -> None:
-        command = [sys.executable, "-m", "syncledger", "serve", "--port", str(self.port), *self._options]
+        command = [sys.executable, "-m", *self.command, "--port", str(self.port), *self._options]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         give_up = time.monotonic() + START_SECONDS

@@ -11,7 +11,8 @@ from syncledger.db.database import Database
 from syncledger.db.paging import Page, Paging
 from syncledger.domain import limits
 from syncledger.domain.decisions import Decision
-from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.outcomes import Receipt
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import ordering_key
 from syncledger.domain.records import SyncRecord
 from syncledger.ledger import archivals, decisions, projects, search
@@ -111,9 +112,8 @@ class Auditor:
     async def _survey(self, authority: Authority, project: str, audit: Audit) -> None:
         async for holdings in _pages(lambda cursor: authority.holdings(project, cursor)):
             receipts = [holding.receipt for holding in holdings if holding.receipt]
-            # A lease's receipts name the replay id of their decision.
-            leased = {lease for receipt in receipts if (lease := (receipt.result or {}).get("lease"))}
-            changed = [receipt.replay_id for receipt in receipts if "lease" not in (receipt.result or {})]
+            leased = {lease for receipt in receipts if (lease := _lease_of(authority.name, receipt))}
+            changed = [receipt.replay_id for receipt in receipts if not _lease_of(authority.name, receipt)]
             async with self._ledger.read() as tx:
                 known = await search.known_replay_ids(tx, project, changed)
                 abandoned = leased - await search.still_executing(tx, leased) if leased else set()
@@ -151,6 +151,12 @@ def lost_archival(archival: Archival) -> Finding:
     )
 
 
+def _lease_of(authority: str, receipt: Receipt) -> str | None:
+    """A lease's receipts name the replay id of their decision. Another authority's result may hold anything."""
+    lease = (receipt.result or {}).get("lease")
+    return lease if authority == FOUNDATION and isinstance(lease, str) else None
+
+
 def _difference(decision: Decision, record: SyncRecord, holding: Holding | None) -> Kind | None:
     receipt = holding.receipt if holding else None
     if receipt and receipt.decision_fingerprint != decision.fingerprint:
@@ -167,7 +173,7 @@ def _difference(decision: Decision, record: SyncRecord, holding: Holding | None)
 
 def _order(decision: Decision, record: SyncRecord) -> tuple[datetime, int, int]:
     """Changes in one batch share a time. There, the graph's revision says which came first."""
-    result = (record.receipt and record.receipt.result) or {}
+    result = (record.authority == GRAPH and record.receipt and record.receipt.result) or {}
     return record.applied_at or decision.decided_at, result.get("revision", 0), decision.sequence
 
 

@@ -14,7 +14,7 @@ from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import SYSTEM
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import OutcomeUnknown
-from syncledger.domain.projects import FOUNDATION, GRAPH
+from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.records import Chore
 from syncledger.domain.values import now
 from syncledger.ledger import chores
@@ -64,10 +64,13 @@ class Loop(ABC):
                 named = (resource for each in batch if each.authority == name for resource in each.resources)
                 lost |= await awaiting_repair(self._ledger, self._links[name], named)
             found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
-            in_order = sorted(found.values(), key=lambda decision: decision.sequence)
+            in_order = sorted(await self._startable(list(found.values())), key=lambda decision: decision.sequence)
             claims = await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
             if any(is_outage(outcome) for claim in claims for outcome in claim.outcomes):
                 return  # the rest comes up again
+
+    async def _startable(self, decisions: list[Decision]) -> list[Decision]:
+        return decisions
 
 
 class Caretaker(Loop):
@@ -103,8 +106,20 @@ class Executor(Loop):
             return False
         taken = await chores.take(self._ledger, ("execute",), healthy, now())
         for chore, due in taken.items():
-            await self._attempt(chore, due, self._courier.identity, [GRAPH, FOUNDATION])
+            await self._attempt(chore, due, self._courier.identity, BUNDLED)
         return bool(taken)
+
+    async def _startable(self, decisions: list[Decision]) -> list[Decision]:
+        """Nor does it touch a decision until each further authority that is owed a part has only just answered."""
+        wanted = {name for decision in decisions for name in _owing(decision)}.difference(BUNDLED)
+        asked = [name for name, link in self._links.items() if name in wanted and link.healthy]
+        outages = await asyncio.gather(*(self._links[name].probe() for name in asked))
+        down = wanted - {name for name, outage in zip(asked, outages, strict=True) if not outage}
+        return [decision for decision in decisions if down.isdisjoint(_owing(decision))]
+
+
+def _owing(decision: Decision) -> list[str]:
+    return [record.authority for record in decision.records if record.owed]
 
 
 def _batches(due: Sequence[chores.Due]) -> Iterator[list[chores.Due]]:

@@ -13,7 +13,7 @@ from syncledger.domain import limits
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotCompensable
-from syncledger.domain.projects import FOUNDATION, GRAPH
+from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Change, Draft, Evidence, Proposal, seal
 from syncledger.ledger import evidence
 from syncledger.ledger.proposals import Filing
@@ -28,8 +28,12 @@ class Compensations:
         self._graphs = graphs
 
     async def draft(self, actor: Actor, decision: Decision, reason: str, once: Once | None) -> Filed:
+        kept = ", ".join(name for name in decision.applied_in if name not in BUNDLED)
+        by_hand = (
+            f"What it changed in {kept} cannot be inverted here: file a proposal with that inverse." if kept else None
+        )
         if not decision.compensable:
-            raise NotCompensable(decision_id=decision.id)
+            raise NotCompensable(by_hand if decision.final else None, decision_id=decision.id)
         filed = await self._proposals.get(decision.project, decision.proposal_id)
         original, operations = filed.proposal, Operations.of(filed.bodies)
         results = {
@@ -49,14 +53,18 @@ class Compensations:
             if undo_memories := foundation.inverse(operations.foundation, versions):
                 changes[FOUNDATION] = foundation.as_change(undo_memories)
         if not changes:
-            raise NotCompensable("This decision left everything as it was, so there is nothing to compensate.")
+            raise NotCompensable(
+                by_hand or "This decision left everything as it was, so there is nothing to compensate."
+            )
 
         # The original's evidence may be withdrawn, which is often why it is being compensated.
-        grounds = Evidence.of(actor.project, actor.subject, reason, f"Request to compensate decision {decision.id}")
+        source = f"Request to compensate decision {decision.id}" + (f". {by_hand}" if by_hand else "")
+        grounds = Evidence.of(actor.project, actor.subject, reason, source)
+        heading = f"Compensate, except in {kept}" if kept else "Compensate"
         draft = Draft(
             project=actor.project,
             author=actor.subject,
-            title=f"Compensate: {original.title or decision.id}"[: limits.TITLE_LENGTH],
+            title=f"{heading}: {original.title or decision.id}"[: limits.TITLE_LENGTH],
             graph=original.graph,
             scope=original.scope,
             evidence_ids=(grounds.id,),

@@ -16,7 +16,7 @@ from syncledger.db.failures import StoreFailure
 from syncledger.db.paging import Paging, cursor_at
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotFound
-from syncledger.domain.projects import FOUNDATION, GRAPH, Project
+from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH, Project
 from syncledger.domain.proposals import Proposal
 from syncledger.ledger import decisions, projects, proposals
 from syncledger.workflow.compensation import committed_transitions
@@ -86,7 +86,7 @@ class Dossiers:
     async def of(self, cover: Cover) -> Dossier:
         async with self._ledger.read() as tx:
             bodies = await proposals.bodies_of(tx, cover.proposal)
-        dossier = Dossier(others={name: body for name, body in bodies.items() if name not in (GRAPH, FOUNDATION)})
+        dossier = Dossier(others={name: body for name, body in bodies.items() if name not in BUNDLED})
         if cover.proposal.status == "open":
             await self._foresee(dossier, Filed(cover.proposal, bodies))
         elif cover.decision and cover.decision.verdict == "approve":

@@ -39,6 +39,7 @@ class MemoryMove:
 @dataclass(slots=True)
 class Preview:
     proposal: Proposal
+    further: Mapping[str, Raw]  # as filed: only their own authorities can check them, when they apply them
     revision: int | None = None
     elements: Mapping[Ref, graph.Transition] = field(default_factory=dict)
     memories: list[MemoryMove] = field(default_factory=list)
@@ -59,7 +60,7 @@ class Previews:
             project = await projects.find(tx, proposal.project)
             cited = await evidence.citations(tx, proposal.project, proposal.evidence_ids)
         assert project
-        preview = Preview(proposal)
+        preview = Preview(proposal, {name: change.body for name, change in filed.further.items()})
         for index, id in enumerate(proposal.evidence_ids):
             if cited[id].withdrawal:
                 preview.stale.append(Staleness(f"/evidence_ids/{index}", EvidenceWithdrawn.code, "It was withdrawn."))

@@ -19,7 +19,7 @@ from syncledger.domain import limits
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.events import event
 from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, ProposalClosed, refuse_if_any
-from syncledger.domain.projects import FOUNDATION, GRAPH
+from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
 from syncledger.domain.values import now
 from syncledger.ledger import proposals
@@ -49,6 +49,16 @@ class Filed:
     proposal: Proposal
     bodies: Mapping[str, Raw]  # each authority's change
 
+    @property
+    def further(self) -> dict[str, Change]:
+        """The changes that only their own authorities understand."""
+        fingerprints = self.proposal.change_fingerprints
+        return {
+            name: Change(fingerprints[name], body, self.proposal.keys_of(name))
+            for name, body in self.bodies.items()
+            if name not in BUNDLED
+        }
+
 
 class Proposals:
     def __init__(self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories) -> None:
@@ -67,7 +77,9 @@ class Proposals:
         async with self._ledger.read() as tx:
             return await proposals.page(tx, project, paging, status)
 
-    async def file(self, draft: Draft, operations: Operations, by: str, once: Once | None) -> Filed:
+    async def file(
+        self, draft: Draft, operations: Operations, further: Mapping[str, Change], by: str, once: Once | None
+    ) -> Filed:
         grounds = await self._grounds.one((draft, once), weight=1 + len(draft.evidence_ids) // OPERATIONS_PER_WEIGHT)
         if isinstance(grounds.earlier, Exception):
             raise grounds.earlier
@@ -76,7 +88,7 @@ class Proposals:
         project, evidence_fingerprints = grounds.project, citable(draft.evidence_ids, grounds.citations)
         refuse_if_any(
             (f"/changes/{name}", "This project does not list that authority.")
-            for name, named in ((GRAPH, operations.graph), (FOUNDATION, operations.foundation))
+            for name, named in ((GRAPH, operations.graph), (FOUNDATION, operations.foundation), *further.items())
             if named and name not in project.authorities
         )
 
@@ -87,6 +99,7 @@ class Proposals:
             changes |= {GRAPH: change} if operations.graph else {}
         if operations.foundation:
             changes[FOUNDATION] = await self._foundation_change(draft, operations.foundation)
+        changes |= further
         proposal = seal(draft, evidence_fingerprints, baseline, changes)
         return await self._filings.one(Filing(proposal, changes, by, once), weight_of(proposal.size))
 
@@ -94,7 +107,9 @@ class Proposals:
         filed = await self.get(actor.project, id)
         original = _own_or_reviewable(actor, filed.proposal)
         draft = Draft(**{name: getattr(original, name) for name in Draft.__struct_fields__})
-        return await self.file(replace(draft, refreshes=id), Operations.of(filed.bodies), actor.subject, once)
+        return await self.file(
+            replace(draft, refreshes=id), Operations.of(filed.bodies), filed.further, actor.subject, once
+        )
 
     async def withdraw(self, actor: Actor, id: str, reason: str) -> Filed:
         async with self._ledger.begin() as tx:

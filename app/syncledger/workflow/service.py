@@ -7,15 +7,18 @@ from contextlib import asynccontextmanager
 
 from syncledger.authorities.foundation import tables as foundation_tables
 from syncledger.authorities.foundation.authority import FoundationAuthority
-from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.foundation.memories import Memories, StoredMemories
+from syncledger.authorities.foundation.remote import RemoteMemories
 from syncledger.authorities.graph import tables as graph_tables
 from syncledger.authorities.graph.authority import GraphAuthority
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.authorities.interface import Authority
+from syncledger.authorities.remote.authority import RemoteAuthority
+from syncledger.authorities.remote.line import Line
 from syncledger.db.database import Database
 from syncledger.domain.projects import FOUNDATION
 from syncledger.ledger import tables as ledger_tables
-from syncledger.settings import Settings
+from syncledger.settings import Remote, Settings
 from syncledger.workflow.access import Access
 from syncledger.workflow.audit import Auditor
 from syncledger.workflow.background import Caretaker, Executor, Loop
@@ -51,14 +54,15 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         urls, timeout = settings.store_urls, settings.authority_timeout
         ledger = Database(SCHEMAS["ledger"], urls["ledger"], settings.ledger_timeout)
-        graph, foundation = (Database(SCHEMAS[name], urls[name], timeout) for name in ("graph", "foundation"))
-        self._databases = ledger, graph, foundation
-        authorities: list[Authority] = [GraphAuthority(graph), FoundationAuthority(foundation)]
+        graph = Database(SCHEMAS["graph"], urls["graph"], timeout)
+        self._connections: list[Database | Line] = [ledger, graph]
+        foundation, memories = self._foundation(settings)
+        further = (RemoteAuthority(self._line(name, remote, timeout)) for name, remote in settings.authorities.items())
+        authorities: list[Authority] = [GraphAuthority(graph), foundation, *further]
         links = {
             authority.name: Link(authority, timeout, (settings.max_requests + 1) // 2) for authority in authorities
         }
         courier = Courier(Records(ledger), links, timeout, settings.claim_seconds)
-        memories = Memories(foundation)
 
         self.settings = settings
         self.ledger = ledger
@@ -106,5 +110,18 @@ class Service:
             await self.close()
 
     async def close(self) -> None:
-        for database in self._databases:
-            await database.close()
+        for connection in self._connections:
+            await connection.close()
+
+    def _foundation(self, settings: Settings) -> tuple[Authority, Memories]:
+        if remote := settings.remote_foundation:
+            line = self._line(FOUNDATION, remote, settings.authority_timeout)
+            return RemoteAuthority(line), RemoteMemories(line)
+        database = Database(SCHEMAS[FOUNDATION], settings.store_urls[FOUNDATION], settings.authority_timeout)
+        self._connections.append(database)
+        return FoundationAuthority(database), StoredMemories(database)
+
+    def _line(self, name: str, remote: Remote, timeout: float) -> Line:
+        line = Line(name, remote.url, remote.token.get_secret_value(), timeout)
+        self._connections.append(line)
+        return line

@@ -17,7 +17,8 @@ from syncledger.api.views.proposals import (
     proposal_view,
 )
 from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed
-from syncledger.domain.proposals import Draft, ProposalStatus
+from syncledger.domain.projects import BUNDLED
+from syncledger.domain.proposals import Change, Draft, ProposalStatus
 from syncledger.domain.values import canonical
 from syncledger.workflow.proposals import Operations
 
@@ -36,7 +37,10 @@ async def file_proposal(call: Call, actor: Proposer, body: ProposalBody, once: I
         scope=body.scope,
         evidence_ids=tuple(body.evidence_ids),
     )
-    filed = await call.service.proposals.file(draft, _operations(body.changes), actor.subject, once)
+    further = {
+        name: Change.of(each, name, body.ordering_keys.get(name, ())) for name, each in body.changes.further.items()
+    }
+    filed = await call.service.proposals.file(draft, _operations(body.changes), further, actor.subject, once)
     return Reply(proposal_view(filed), 201)
 
 
@@ -73,5 +77,5 @@ async def withdraw_proposal(call: Call, actor: Viewer, proposal_id: Uuid, body: 
 
 def _operations(changes: Changes) -> Operations:
     """Through canonical JSON, which fixes the bytes of each value for good."""
-    plain = {authority: [vars(operation) for operation in operations] for authority, operations in changes}
+    plain = {authority: [vars(operation) for operation in getattr(changes, authority)] for authority in BUNDLED}
     return msgspec.json.decode(canonical(plain), type=Operations)

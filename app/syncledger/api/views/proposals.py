@@ -56,7 +56,9 @@ class MemoryOperationView(TypedDict):
     version: NotRequired[int]
 
 
-class ProposedChangesView(TypedDict, total=False):
+class ProposedChangesView(TypedDict, total=False, extra_items=Any):  # type: ignore[call-arg]
+    """A further authority's change stands under its name, as filed."""
+
     graph: list[GraphOperationView]
     foundation: list[MemoryOperationView]
 
@@ -82,6 +84,7 @@ class ProposalSummaryView(TypedDict):
 
 class ProposalView(ProposalSummaryView):
     changes: ProposedChangesView
+    ordering_keys: Annotated[dict[str, list[str]], Field(description="By further authority.")]
 
 
 class ElementPreviewView(TypedDict):
@@ -112,6 +115,7 @@ class PreviewView(TypedDict):
     revision: int | None
     elements: list[ElementPreviewView]
     memories: list[MemoryPreviewView]
+    further: Annotated[dict[str, Any], Field(description="Further authorities' changes. Only applying checks them.")]
     stale: list[StalenessView]
     unchecked: Annotated[list[str], Field(description="Authorities that are down. Their `before` is null.")]
 
@@ -129,8 +133,17 @@ def proposal_summary_view(proposal: Proposal) -> ProposalSummaryView:
 
 
 def proposal_view(filed: Filed) -> ProposalView:
-    changes = {name: msgspec.json.decode(body, type=_Operations).operations for name, body in filed.bodies.items()}
-    return {**proposal_summary_view(filed.proposal), "changes": cast(ProposedChangesView, changes)}
+    further = filed.further
+    changes = {
+        name: body if name in further else msgspec.json.decode(body, type=_Operations).operations
+        for name, body in filed.bodies.items()
+    }
+    keys = {name: [key.partition(":")[2] for key in change.ordering_keys] for name, change in further.items()}
+    return {
+        **proposal_summary_view(filed.proposal),
+        "changes": cast(ProposedChangesView, changes),
+        "ordering_keys": keys,
+    }
 
 
 def preview_view(preview: Preview) -> PreviewView:
@@ -149,6 +162,7 @@ def preview_view(preview: Preview) -> PreviewView:
             for (kind, id), each in preview.elements.items()
         ],
         "memories": cast("list[MemoryPreviewView]", preview.memories),
+        "further": dict(preview.further),
         "stale": cast("list[StalenessView]", preview.stale),
         "unchecked": preview.unchecked,
     }

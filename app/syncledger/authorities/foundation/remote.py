@@ -1,0 +1,98 @@
+"""Foundation as its own service, and its memories as they are reached there.
+
+Both ends are this code, so each call's messages are read off the signature of the method that it stands for.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from datetime import datetime
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+
+from fastapi import FastAPI
+
+from syncledger.authorities.foundation.authority import FoundationAuthority
+from syncledger.authorities.foundation.memories import Candidate, Memories, Memory, SizedHead, StoredMemories
+from syncledger.authorities.foundation.rules import MemoryState, Registration
+from syncledger.authorities.remote.line import Line
+from syncledger.authorities.remote.routes import AuthorityRoutes
+from syncledger.authorities.remote.wire import Call
+from syncledger.db.database import Database
+from syncledger.db.idempotency import Once
+from syncledger.db.paging import Page, Paging
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READS = "find", "heads", "page", "archivals_seen", "unreleased", "registration"
+
+
+def _call_for(name: str) -> Call[Any, Any]:
+    *parameters, reply = get_type_hints(getattr(Memories, name)).values()
+    arguments: Any = tuple(list[str] if each == Iterable[str] else each for each in parameters)
+    return Call(f"foundation/{name}", tuple[arguments], reply, writes=name not in _READS, believed=True)
+
+
+_CALLS = {name: _call_for(name) for name in vars(Memories) if not name.startswith("_")}
+
+
+def foundation_app(database: Database, token: str) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await database.close()
+
+    async def answer(name: str, arguments: tuple[Any, ...]) -> Any:
+        return await getattr(StoredMemories(database), name)(*arguments)
+
+    async def check_liveness() -> dict[str, str]:
+        return {"status": "ok"}
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    routes = AuthorityRoutes(app.router, FoundationAuthority(database), token, database.timeout)
+    for name, call in _CALLS.items():
+        routes.serve(call, partial(answer, name))
+    app.add_api_route("/healthz", check_liveness)
+    return app
+
+
+class RemoteMemories(Memories):
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    async def find(self, project: str, ids: Iterable[str]) -> dict[str, Memory]:
+        return await self._call(Memories.find, project, list(ids))
+
+    async def heads(self, project: str, ids: Iterable[str]) -> list[SizedHead]:
+        return await self._call(Memories.heads, project, list(ids))
+
+    async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
+        return await self._call(Memories.page, project, paging, state, scope)
+
+    async def file(self, project: str, candidate: Candidate, once: Once | None = None) -> Memory:
+        return await self._call(Memories.file, project, candidate, once)
+
+    async def archive(self, project: str, memory_id: str, archival_id: str) -> tuple[Memory, datetime]:
+        return await self._call(Memories.archive, project, memory_id, archival_id)
+
+    async def archivals_seen(self, project: str, ids: Iterable[str]) -> dict[str, datetime]:
+        return await self._call(Memories.archivals_seen, project, list(ids))
+
+    async def expect_archivals(self, project: str, ids: Iterable[str]) -> None:
+        await self._call(Memories.expect_archivals, project, list(ids))
+
+    async def unreleased(self, project: str, replay_ids: Iterable[str]) -> list[str]:
+        return await self._call(Memories.unreleased, project, list(replay_ids))
+
+    async def release(self, project: str, replay_id: str) -> None:
+        await self._call(Memories.release, project, replay_id)
+
+    async def registration(self, project: str) -> Registration:
+        return await self._call(Memories.registration, project)
+
+    async def register(self, registration: Registration, keep_revoked: bool = False) -> None:
+        await self._call(Memories.register, registration, keep_revoked)
+
+    async def _call(self, method: Callable[Concatenate[Memories, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
+        reply: T = await self._line.call(_CALLS[method.__name__], args)
+        return reply

@@ -1,0 +1,1 @@
+"""The authority interface over HTTP."""

@@ -1,0 +1,107 @@
+"""Calls over HTTP. Every failure leaves as a `StoreFailure` that says whether the call may have taken effect."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import httpx
+import msgspec
+
+from syncledger.authorities.remote.answers import UNDECODABLE
+from syncledger.authorities.remote.wire import NAME_HEADER, Call, Failure, Question, Reply
+from syncledger.db.database import deadline_in, passed
+from syncledger.db.failures import Cause, StoreFailure
+from syncledger.domain import limits
+from syncledger.domain.problems import BY_CODE
+
+log = logging.getLogger(__name__)
+
+
+class Line:
+    """With no `name`, it takes whichever authority answers at the address."""
+
+    def __init__(self, name: str, url: str, token: str, timeout: float) -> None:
+        self.name = name
+        self.timeout = timeout
+        self._url = url.rstrip("/")
+        self._last_cause: Cause | None = None
+        self._http = httpx.AsyncClient(
+            headers={
+                "Authorization": f"Bearer {token}",
+                "Content-Type": "application/json",
+                "Accept-Encoding": "identity",  # a compressed answer could unpack to any size
+                NAME_HEADER: name,
+            },
+            timeout=None,  # its timeouts are for each read, so a dripping answer would never meet one
+            trust_env=False,
+            verify=ssl.create_default_context(),
+            # A call on a connection that the server is just closing would be unknown. Most wait five seconds or more.
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=1.5),
+        )
+
+    async def call(self, call: Call[Question, Reply], question: Question, deadline: float | None = None) -> Reply:
+        status, body = await self._exchange(call, question, deadline or deadline_in(self.timeout))
+        if status != 200:
+            raise self._refusal(call, status, body)
+        try:
+            reply = msgspec.json.decode(body, type=call.reply)
+        except UNDECODABLE as error:
+            raise self.failure(Cause.UNREADABLE, call.writes, str(error)) from None
+        self._last_cause = None
+        return reply
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def failure(self, cause: Cause, commit_sent: bool, why: str) -> StoreFailure:
+        failure = StoreFailure(self.name, cause, commit_sent)
+        if cause is not self._last_cause:  # an outage is logged once
+            log.warning("%s %s", failure, why[: limits.TITLE_LENGTH])
+        self._last_cause = cause
+        return failure
+
+    async def _exchange(self, call: Call[Any, Any], question: object, deadline: float) -> tuple[int, bytes]:
+        content = msgspec.json.encode(question)
+        sent = False
+
+        async def sending() -> AsyncIterator[bytes]:
+            nonlocal sent
+            sent = True  # until now, the store has had nothing to act on
+            yield content
+
+        length = {"Content-Length": str(len(content))}
+        try:
+            if passed(deadline):
+                raise TimeoutError
+            async with (
+                asyncio.timeout_at(deadline),
+                self._http.stream("POST", self._url + call.path, content=sending(), headers=length) as response,
+            ):
+                body = bytearray()
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > limits.ANSWER_BYTES:
+                        raise self.failure(Cause.UNREADABLE, call.writes, "It is too large.")
+                return response.status_code, bytes(body)
+        except TimeoutError:
+            raise self.failure(Cause.DEADLINE, sent and call.writes, "") from None
+        except (httpx.HTTPError, OSError) as error:
+            # Once it is sent, the error may quote the other side, and that may be an echo of our token.
+            why = type(error).__name__ if sent else str(error)
+            raise self.failure(Cause.UNREACHABLE, sent and call.writes, why) from None
+
+    def _refusal(self, call: Call[Any, Any], status: int, body: bytes) -> Exception:
+        why = f"{call.path} answered {status}."
+        if status in (401, 403):
+            return self.failure(Cause.CREDENTIALS, False, f"{why} Check the token, and the authority's name.")
+        if call.believed:
+            with suppress(*UNDECODABLE):
+                told = msgspec.json.decode(body, type=Failure)
+                if told.code in BY_CODE:
+                    return BY_CODE[told.code](told.detail, **told.extra)
+                if told.code in Cause.__members__:
+                    return self.failure(Cause[told.code], told.commit_sent, why)
+        return self.failure(Cause.ERROR, call.writes, why)

@@ -1,0 +1,106 @@
+"""Serves any authority over HTTP."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from msgspec import Raw
+from starlette.requests import ClientDisconnect
+
+from syncledger.authorities.interface import Authority, Holding, Ticket
+from syncledger.authorities.remote import wire
+from syncledger.authorities.remote.answers import UNDECODABLE, answer_to
+from syncledger.authorities.remote.wire import Call, Failure, Question, Reply
+from syncledger.db.database import deadline_in
+from syncledger.db.failures import StoreFailure
+from syncledger.domain import limits
+from syncledger.domain.outcomes import Outcome
+from syncledger.domain.problems import InvalidRequest, Problem
+from syncledger.domain.testimony import Testimony
+
+AnyTicket = TypeVar("AnyTicket", bound=Ticket)
+
+
+class AuthorityRoutes:
+    """`timeout` is the most that a caller can give a batch."""
+
+    def __init__(self, router: APIRouter, authority: Authority, token: str, timeout: float) -> None:
+        self._router = router
+        self._authority = authority
+        self._token = token.encode()
+        self._timeout = timeout
+        self.serve(wire.APPLY, lambda batch: self._each(authority.apply, [e.delivery() for e in batch.items], batch))
+        self.serve(wire.SETTLE, lambda batch: self._each(authority.settle, [e.ticket() for e in batch.items], batch))
+        self.serve(wire.INSPECT, self._inspect)
+        self.serve(wire.HOLDINGS, lambda asked: authority.holdings(asked.project, asked.cursor))
+        self.serve(wire.DRIFT, lambda asked: authority.drift(asked.project, asked.cursor))
+        self.serve(wire.TESTIFY, self._testify)
+        self.serve(wire.HEALTH, self._health)
+
+    def serve(self, call: Call[Question, Reply], answer: Callable[[Question], Awaitable[Reply]]) -> None:
+        decode = msgspec.json.Decoder(call.question).decode
+
+        async def endpoint(request: Request) -> Response:
+            # Before the body, so that a stranger cannot make us read one.
+            if refusal := self._turn_away(request):
+                return refusal
+            try:
+                question = decode(await _body_of(request))
+            except (*UNDECODABLE, ClientDisconnect) as error:
+                return _json(Failure(f"The body is not valid: {error}"), 400)
+            try:
+                return _json(await answer(question))
+            except Problem as problem:
+                return _json(Failure(problem.detail, problem.code, problem.extra), problem.status)
+            except StoreFailure as failure:
+                return _json(Failure(failure.cause.value, failure.cause.name, commit_sent=failure.commit_sent), 503)
+
+        self._router.add_api_route(call.path, endpoint, methods=["POST"], include_in_schema=False)
+
+    def _turn_away(self, request: Request) -> Response | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode(), self._token):
+            refusal = _json(Failure("Send the token as 'Authorization: Bearer <token>'."), 401)
+            refusal.headers["WWW-Authenticate"] = "Bearer"
+            return refusal
+        # A change meant for another authority would be refused as tampered with, and that is final.
+        if request.headers.get(wire.NAME_HEADER, "") not in ("", self._authority.name):
+            return _json(Failure(f"This authority is {self._authority.name!r}."), 403)
+        return None
+
+    async def _each(
+        self,
+        work: Callable[[Sequence[AnyTicket], float], Awaitable[list[Outcome]]],
+        tickets: Sequence[AnyTicket],
+        batch: wire.Batch[wire.Change] | wire.Batch[wire.Attempt],
+    ) -> wire.Items[wire.Answer]:
+        outcomes = await work(tickets, deadline_in(min(batch.timeout, self._timeout)))
+        return wire.Items([answer_to(*each) for each in zip(tickets, outcomes, strict=True)])
+
+    async def _inspect(self, asked: wire.Lookup) -> wire.Items[Holding]:
+        return wire.Items(await self._authority.inspect(asked.project, asked.replay_ids))
+
+    async def _testify(self, asked: wire.Summons) -> Testimony:
+        try:
+            return await self._authority.testify(Raw(asked.decision.encode()), Raw(asked.change.encode()))
+        except msgspec.MsgspecError as error:
+            raise InvalidRequest.at("", f"This is not a decision with its change: {error}") from None
+
+    async def _health(self, _: wire.Nothing) -> wire.Health:
+        name, outage = self._authority.name, await self._authority.health()
+        return wire.Health(name, outage.detail, outage.standing) if outage else wire.Health(name)
+
+
+async def _body_of(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limits.CALL_BYTES:
+            raise ValueError("it is too large")
+    return bytes(body)
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")

@@ -1,0 +1,43 @@
+"""Foundation as its own service, and the check of anyone's authority. Imports wait, which keeps `--help` quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+foundation = typer.Typer(help="Run the bundled Foundation as its own service.", no_args_is_help=True)
+authority = typer.Typer(help="Work with an authority of your own.", no_args_is_help=True)
+
+
+@foundation.command()
+def serve(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=65535)] = 8001) -> None:
+    """Serve the database at SYNCLEDGER_FOUNDATION_URL to callers who have SYNCLEDGER_FOUNDATION_TOKEN."""
+    from syncledger.cli.serving import serve_foundation
+
+    serve_foundation(host, port)
+
+
+@foundation.command()
+def migrate() -> None:
+    """Bring the schema at SYNCLEDGER_FOUNDATION_URL up to date."""
+    from syncledger.cli.serving import migrate_foundation
+
+    migrate_foundation()
+
+
+@authority.command()
+def check(
+    url: str,
+    sample: Annotated[
+        Path, typer.Option(help="A JSON change that it applies. Each use replaces {{unique}} in it with a new word.")
+    ],
+    token: Annotated[str, typer.Option(envvar="SYNCLEDGER_AUTHORITY_TOKEN")],
+    refused: Annotated[Path | None, typer.Option(help="A JSON change that its own rules refuse.")] = None,
+    project: str = "conformance",
+    scope: str = "default",
+    timeout: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds for each call.")] = 5,
+) -> None:
+    """Check that an authority keeps the protocol's promises. It really applies the sample, so use a test database."""
+    from syncledger.cli.checking import check
+
+    check(url, token, sample, refused, project, scope, timeout)

@@ -1,0 +1,145 @@
+"""Makes an authority of your own effect on your own PostgreSQL. See docs/authorities.md."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, NoReturn
+
+import msgspec
+from fastapi import APIRouter, FastAPI
+from msgspec.structs import replace
+from sqlalchemy import Connection, MetaData, Table, Text, event, func, select, text
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.schema import CreateSchema
+
+from syncledger.authorities.receipts import Approved, Effects, ReceiptedStore, ReceiptTable
+from syncledger.authorities.remote.answers import fits
+from syncledger.authorities.remote.routes import AuthorityRoutes
+from syncledger.db.database import Database
+from syncledger.db.failures import Cause
+from syncledger.db.paging import Page
+from syncledger.db.schema import key, store_metadata
+from syncledger.domain import limits
+from syncledger.domain.frozen import Frozen as Decision
+from syncledger.domain.outcomes import NotSent, Refusal, RefusalState
+from syncledger.settings import authority_name, bearer_key, libpq_url
+
+__all__ = ["Authority", "Decision", "Refuse"]
+
+Effect = Callable[[AsyncConnection, Any, Decision], Awaitable[dict[str, Any] | None]]
+Drift = Callable[[AsyncConnection, str], Awaitable[Sequence[str]]]
+
+# Our own statements steer the planner in ways that need not suit the effect's.
+_USUAL_PLANS = text("SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL plan_cache_mode TO DEFAULT")
+_NO_LEASES = Refusal("degraded", "leases_not_supported", "Only Foundation grants leases.")
+
+
+class Refuse(Exception):
+    """Raise it in an effect, and whatever the effect wrote is undone.
+
+    `stale` is final: what was reviewed no longer holds. After `degraded`, an operator mends the cause and retries.
+    """
+
+    def __init__(self, reason: str, detail: str, state: RefusalState = "stale") -> None:
+        super().__init__(detail)
+        self.refusal = Refusal(state, reason, detail)
+
+
+class Authority(ReceiptedStore):
+    """Include `router` in your application, and call `create_tables` once, from a migration.
+
+    `effect` gets a connection, the change and its decision, and may return a small result for the receipt. It runs in
+    the transaction that writes the receipt, and may be run again after a rollback, so it must touch nothing else.
+    `drift` names a project's resources that have changed outside any decision, for audits.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        effect: Effect,
+        *,
+        database_url: str,
+        token: str,
+        drift: Drift | None = None,
+        timeout: float = 5,
+    ) -> None:
+        self._metadata = metadata = _metadata_for(_checked("name", authority_name, name))
+        self._own_effect = effect
+        self._drift = drift
+        database = Database(metadata, _checked("database_url", libpq_url, database_url), timeout)
+        super().__init__(name, database, ReceiptTable(metadata), self._each)
+        self.router = APIRouter(lifespan=self._lifespan)
+        AuthorityRoutes(self.router, self, _checked("token", bearer_key, token), timeout)
+
+    def create_tables(self, connection: Connection) -> None:
+        """In the schema syncledger_<name>. Repeating it changes nothing."""
+        schema = str(self._metadata.schema)
+        connection.execute(CreateSchema(schema, if_not_exists=True))
+        self._metadata.create_all(connection)
+        version = insert(self._metadata.tables[f"{schema}.alembic_version"])
+        connection.execute(version.values(version_num=self._metadata.info["revision"]).on_conflict_do_nothing())
+
+    async def drift(self, project: str, cursor: str | None) -> Page[str]:
+        if self._drift is None:
+            return Page([], None)
+        async with self.database.read() as tx:
+            await tx.execute(_USUAL_PLANS)
+            return Page(list(await self._drift(tx, project)), None)
+
+    async def health(self) -> NotSent | None:
+        outage = await super().health()
+        if outage and outage.detail == Cause.SCHEMA.value:
+            return replace(outage, detail="The authority has no table for its receipts. Call its create_tables.")
+        return outage
+
+    async def _each(self, tx: AsyncConnection, approved: Sequence[Approved]) -> Effects:
+        """Any error but `Refuse` spoils the transaction, and the batch is then split until the item stands alone."""
+        await tx.execute(_USUAL_PLANS)
+        with _kept_open(tx):
+            results = [await self._one(tx, each) if each.step == "change" else _NO_LEASES for each in approved]
+        return Effects(results, {}, (await tx.execute(select(func.clock_timestamp()))).scalar_one())
+
+    async def _one(self, tx: AsyncConnection, approved: Approved) -> dict[str, Any] | Refusal:
+        try:
+            async with tx.begin_nested():
+                returned = await self._own_effect(tx, msgspec.json.decode(approved.change), approved.decision)
+        except Refuse as refuse:
+            return refuse.refusal
+        # As it will be read back, so that a duplicate gets the very same receipt.
+        result = msgspec.json.decode(msgspec.json.encode(returned or {}), type=dict[str, Any])
+        if not fits({"result": result}, limits.RECEIPT_BYTES // 2):
+            raise ValueError(f"An effect's result may have {limits.RECEIPT_BYTES // 2:,} bytes at most.")
+        return result
+
+    @asynccontextmanager
+    async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
+        yield
+        await self.database.close()
+
+
+def _metadata_for(name: str) -> MetaData:
+    """A schema of its own keeps it clear of the team's tables and migrations, and of their other authorities."""
+    metadata = store_metadata(f"syncledger_{name}", revision="0001")
+    Table("alembic_version", metadata, key("version_num", Text))
+    return metadata
+
+
+def _checked(parameter: str, check: Callable[[str], str], value: str) -> str:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise ValueError(f"{parameter} {error}") from None
+
+
+@contextmanager
+def _kept_open(tx: AsyncConnection) -> Iterator[None]:
+    def forbid(_: Connection) -> NoReturn:
+        raise RuntimeError("An effect may not commit or roll back: that would part it from its receipt. Raise Refuse.")
+
+    for ending in ("commit", "rollback"):
+        event.listen(tx.sync_connection, ending, forbid)
+    try:
+        yield
+    finally:
+        for ending in ("commit", "rollback"):
+            event.remove(tx.sync_connection, ending, forbid)
