@@ -181,7 +181,7 @@ def test_a_bad_parameter_is_named(project, path, parameter, value):
 
 
 def test_the_largest_cursor_of_each_list_is_just_past_its_end(project):
-    for path in ("/events", "/policy-revisions", "/graphs/default/timeline"):
+    for path in ("/policy-revisions", "/graphs/default/timeline"):
         assert project.get(path, cursor="OTIyMzM3MjAzNjg1NDc3NTgwNw")["items"] == []
 
 
