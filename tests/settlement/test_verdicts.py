@@ -112,6 +112,13 @@ def test_a_status_of_applied_does_not_cover_for_a_store(project, settle, store, 
     assert settle(project, decision).complete
 
 
+def test_a_second_application_shows_in_the_graph(project, settle):
+    decision = project.apply(node("a", x=1))
+    project.apply(node("a", x=2))
+    with damaged(project, "graph", f"UPDATE graph.timeline SET replay_id = '{decision['frozen']['replay_id']}'"):
+        assert gaps(settle(project, decision)) == {("graph", "post_state_differs")}
+
+
 def test_a_queued_decision_lacks_its_ack_and_a_cancelled_one_needs_no_release(new_project, settle):
     project = new_project(**EXECUTOR)
     queued = project.approve(project.proposal(), expect=202)

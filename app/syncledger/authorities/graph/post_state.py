@@ -11,12 +11,13 @@ from syncledger.authorities.graph.rules import read_change
 from syncledger.authorities.graph.tables import elements, timeline, versions
 from syncledger.authorities.receipts import Asked
 from syncledger.db.database import Transaction
-from syncledger.db.rows import ONE, Query, given, keys_of, matching, stored_fingerprint
+from syncledger.db.rows import ONE, Query, given, keys_of, lookup, stored_fingerprint
 from syncledger.domain.testimony import PostState, Trace
 
 
 class _Entry(Struct):
     revision: int
+    replay_id: str
 
 
 class _History(Struct):
@@ -26,6 +27,7 @@ class _History(Struct):
     before: Element | None
     written: str | None
     latest: str | None
+    last_revision: int | None
     present: str | None
 
 
@@ -49,25 +51,28 @@ def _histories() -> Select[*tuple[Any, ...]]:
         of(versions, revision).where(revision == ours).label("version"),
         latest.where(revision <= ours).label("written"),
         latest.label("latest"),
+        latest.with_only_columns(revision).label("last_revision"),
         of(elements, stored_fingerprint(elements.c.value)).label("present"),
     )
 
 
 _HISTORIES = Query(_histories(), _History)
-# The whole timeline, and not only the receipt's revision, so that a second entry or one with no receipt shows.
-_ENTRIES = Query(select(timeline.c.revision).where(matching(timeline, "project", "graph", "replay_id")), _Entry)
+_ENTRIES = Query(lookup(timeline, "keys", timeline.c.revision, timeline.c.replay_id), _Entry)
 
 
 async def post_state(tx: Transaction, asked: Asked) -> PostState:
     project, graph = asked.decision.project, asked.decision.graph
-    entries = await _ENTRIES.all(tx, project=project, graph=graph, replay_id=asked.decision.replay_id)
-    written = ", ".join(f"revision {entry.revision}" for entry in entries) or None
-    revision = (asked.receipt.result or {})["revision"] if asked.receipt else None
-    entry = Trace(f"graphs/{graph}/timeline", revision, f"revision {revision}" if asked.receipt else None, written)
-    if asked.receipt is None:
-        return PostState([entry] if entries else [])
+    revision = (asked.receipt.result or {}).get("revision") if asked.receipt else None
     steps = by_element(read_change(asked.change).operations)
     histories = await _HISTORIES.all(tx, keys=keys_of((project, graph, *ref) for ref in steps), revision=revision)
+    # Each element's last revision too, so that a second application or one with no receipt shows.
+    revisions = {revision, *(each.last_revision for each in histories)} - {None}
+    entries = await _ENTRIES.all(tx, keys=keys_of((project, graph, each) for each in revisions))
+    ours = sorted(each.revision for each in entries if each.replay_id == asked.decision.replay_id)
+    written = ", ".join(f"revision {each}" for each in ours) or None
+    entry = Trace(f"graphs/{graph}/timeline", revision, f"revision {revision}" if asked.receipt else None, written)
+    if asked.receipt is None:
+        return PostState([entry] if ours else [])
     return PostState([entry, *(_trace(graph, each, steps[each.kind, each.id]) for each in histories)])
 
 
