@@ -27,6 +27,7 @@ def damaged(project, store, statement):
     """Puts the table back afterwards, since every project must end sound."""
     table = next(word for word in statement.split() if word.startswith(f"{store}."))
     with psycopg.connect(project.stack.store_urls[store], autocommit=True) as database:
+        database.execute("SET session_replication_role = replica")  # as a restore does, so no trigger objects
         ours = f"project = '{project.id}'"
         database.execute(f"CREATE TEMP TABLE kept AS SELECT * FROM {table} WHERE {ours}")
         assert database.execute(f"{statement} WHERE {ours}").rowcount
@@ -110,6 +111,12 @@ def test_a_status_of_applied_does_not_cover_for_a_store(project, settle, store, 
     with damaged(project, store, statement):
         assert gaps(settle(project, decision)) == {(store, gap), (store, "post_state_differs")}
     assert settle(project, decision).complete
+
+
+def test_an_altered_change_in_the_ledger_proves_no_post_state(project, settle):
+    decision = project.apply(node("a"), node("b"))
+    with damaged(project, "ledger", "UPDATE ledger.changes SET body = (body::jsonb #- '{operations,1}')::json"):
+        assert gaps(settle(project, decision)) == {("graph", "no_post_state")}
 
 
 def test_a_second_application_shows_in_the_graph(project, settle):

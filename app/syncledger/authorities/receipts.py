@@ -120,7 +120,10 @@ class ReceiptedStore:
             held = {step: Held(step, id, *seen.get(id, (0, None))) for step, id in ids.items()}
             receipt = held["change"].receipt
             asked = Asked(frozen, change, receipt if receipt and receipt.decision_fingerprint == ours else None)
-            return Testimony(self.name, await instance_of(tx), ours, [*held.values()], await self.post_state(tx, asked))
+            # The ledger supplies the change, and an altered one could make any state look intended.
+            intact = fingerprint(change) == frozen.change_fingerprints.get(self.name)
+            post_state = await self.post_state(tx, asked) if intact else None
+            return Testimony(self.name, await instance_of(tx), ours, [*held.values()], post_state)
 
     async def post_state(self, tx: Transaction, asked: Asked) -> PostState | None:
         """For a store that keeps a history to override."""

@@ -49,4 +49,4 @@ class Testimony(Struct, frozen=True):
     instance: str  # the same for as long as it is the same database
     decision_fingerprint: str
     held: list[Held]
-    post_state: PostState | None  # None from a store that can show only receipts and fences
+    post_state: PostState | None  # None if the store keeps no history, or was given a change that was not frozen
