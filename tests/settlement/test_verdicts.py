@@ -150,3 +150,5 @@ def test_a_lease_counts_until_foundation_shows_its_release(new_project, settle):
     ):
         with damaged(project, "foundation", statement):
             assert gaps(settle(project, done)) == {("foundation", "lease_not_released")}
+    with damaged(project, "foundation", "UPDATE foundation.leases SET holders = '[]'"):
+        assert gaps(settle(project, done)) == {("foundation", "executors_differ")}

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import get_args
 
+from msgspec import to_builtins
+
 from syncledger.domain.decisions import Decision, Holder
 from syncledger.domain.frozen import needs_lease
 from syncledger.domain.projects import FOUNDATION, GRAPH
@@ -71,9 +73,20 @@ def _identity(snapshot: Snapshot) -> Iterator[Missing]:
             yield Gap.NO_ANSWER.at("identity", name)
         if len({each.instance for each in answers if each}) > 1:
             yield Gap.INSTANCE_CHANGED.at("identity", name)
-        leases = (each.post_state.lease for each in answers if each and each.post_state)
-        if not all(_among(lease.holders, executors) for lease in leases if lease):
+        if not all(_holders_agree(each, executors) for each in answers if each):
             yield Gap.EXECUTORS_DIFFER.at("identity", name)
+
+
+def _holders_agree(testimony: Testimony, executors: Sequence[Holder]) -> bool:
+    lease = testimony.post_state.lease if testimony.post_state else None
+    if lease is None:
+        return True
+    # A lease's holders only grow, so they begin with those that its receipts name.
+    holders = to_builtins(list(lease.holders))
+    receipts = (each.receipt for each in testimony.held if each.receipt and each.step != "change")
+    named = ((receipt.result or {}).get("holders") for receipt in receipts)
+    kept = all(isinstance(each, list) and each == holders[: len(each)] for each in named)
+    return kept and _among(lease.holders, executors)
 
 
 def _among(holders: Sequence[Holder], executors: Sequence[Holder]) -> bool:
