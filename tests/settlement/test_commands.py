@@ -1,7 +1,11 @@
 import json
+import os
+import subprocess
+from contextlib import suppress
 
-from tests.commands.terminal import environment, run, run_json
+from tests.commands.terminal import command, environment, run, run_json
 from tests.commands.test_how_tos import follow
+from tests.support.waiting import eventually
 
 OFFLINE = {"URL": "", "KEY": ""}
 
@@ -35,3 +39,22 @@ def test_capturing_what_is_not_there_writes_nothing(project, tmp_path):
     failed = run(project, "settlement", "capture", project.evidence_id, "--output", tmp_path / "new", exit=1)
     assert "not_found" in failed.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_step_that_is_terminated_does_not_exit_0(folder):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with suppress(BlockingIOError):
+        while True:  # a full pipe keeps the command from finishing
+            os.write(writing, b" " * 4096)
+    os.set_blocking(writing, True)
+    arguments = "reconcile", "--snapshot", folder / "snapshot.json", "--output", folder / "again.json"
+    with (
+        subprocess.Popen(command("settlement", *arguments), stdout=writing) as process,
+        os.fdopen(reading, "rb") as out,
+    ):
+        os.close(writing)
+        eventually((folder / "again.json").exists)
+        process.terminate()
+        out.read()
+    assert process.returncode == 143

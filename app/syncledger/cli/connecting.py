@@ -1,8 +1,6 @@
 """The options that commands share, and the client that they talk through."""
 
 import os
-import signal
-import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,8 +34,6 @@ def moment_option(help: str) -> Any:
 def connect(project: str | None = None, needs_project: bool = True) -> "Client":
     from syncledger.client import Client, NotConfigured
 
-    # For a service, being stopped is the normal end. A script must not take it for this command's success.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if not os.environ.get("SYNCLEDGER_KEY", "").strip():
         raise CommandFailed("Set SYNCLEDGER_KEY to your key.", Exit.USAGE)
     if needs_project and not project:

@@ -1,5 +1,7 @@
 """Failures that the user can mend, and the exit codes that tell them apart."""
 
+import signal
+import sys
 from enum import IntEnum
 
 from syncledger.domain.problems import InternalError, OutcomeUnknown, Problem
@@ -12,6 +14,12 @@ class Exit(IntEnum):
     NEEDS_ATTENTION = 3
     UNAVAILABLE = 4
     OUTCOME_UNKNOWN = 5
+    TERMINATED = 143
+
+
+def on_sigterm(exit: Exit) -> None:
+    """Exits by an exception, so that the embedded clusters are stopped on the way out."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit))
 
 
 class CommandFailed(Exception):

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from syncledger.cli import access, decisions, graphs, operations, projects, proposals, running, settlement
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.errors import CommandFailed, Exit, on_sigterm
 from syncledger.cli.output import tell
 from syncledger.domain.problems import Problem
 
@@ -31,8 +31,7 @@ app.add_typer(settlement.commands, name="settlement")
 
 
 def main() -> None:
-    # As an exception, so that the embedded clusters are stopped on the way out.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    on_sigterm(Exit.TERMINATED)  # only for a service is being stopped the normal end
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     if isinstance(sys.stdout, io.TextIOWrapper):

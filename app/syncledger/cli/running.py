@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from syncledger.cli.errors import Exit, on_sigterm
+
 commands = typer.Typer()
 
 
@@ -18,6 +20,7 @@ def serve(
     """Run the service. With no database URLs set, it runs two PostgreSQL clusters itself."""
     from syncledger.cli.serving import serve
 
+    on_sigterm(Exit.DONE)
     serve(host, port, data_dir, workers)
 
 
@@ -26,6 +29,7 @@ def executor() -> None:
     """Deliver the decisions of projects in executor mode. Run as many as you like."""
     from syncledger.cli.serving import execute
 
+    on_sigterm(Exit.DONE)
     execute()
 
 
@@ -46,4 +50,5 @@ def demo(
     """Show an approval surviving a Foundation outage, on temporary databases."""
     from syncledger.cli.demo import demo
 
+    on_sigterm(Exit.DONE)
     demo(keep)
