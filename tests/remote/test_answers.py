@@ -69,6 +69,7 @@ UNTRUSTED = {
     "503 that denies it": lambda handler, _: handler.send({"detail": "", "code": "UNREACHABLE"}, 503),
     "429": lambda handler, _: handler.send({}, 429),
     "redirect": lambda handler, _: handler.send({}, 307, Location="/v1/apply"),
+    "redirect with no scheme": lambda handler, _: handler.send({}, 307, Location="localhost:1/v1/apply"),
     "not JSON": lambda handler, _: handler.send(b"<html>\xff"),
     "too deep": lambda handler, _: handler.send(b'{"items": [' + b"[" * 100_000),
     "too large": lambda handler, answer: handler.send(json.dumps(answer).encode() + b" " * limits.ANSWER_BYTES),

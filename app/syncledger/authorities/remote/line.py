@@ -88,7 +88,8 @@ class Line:
                 return response.status_code, bytes(body)
         except TimeoutError:
             raise self.failure(Cause.DEADLINE, sent and call.writes, "") from None
-        except (httpx.HTTPError, OSError) as error:
+        # httpx parses the address of a redirect that it does not follow, hence InvalidURL and ValueError.
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError) as error:
             # Once it is sent, the error may quote the other side, and that may be an echo of our token.
             why = type(error).__name__ if sent else str(error)
             raise self.failure(Cause.UNREACHABLE, sent and call.writes, why) from None
