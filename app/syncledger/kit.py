@@ -31,6 +31,8 @@ Drift = Callable[[AsyncConnection, str], Awaitable[Sequence[str]]]
 
 # Our own statements steer the planner in ways that need not suit the effect's.
 _USUAL_PLANS = text("SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL plan_cache_mode TO DEFAULT")
+# Left to COMMIT, one item's broken constraint would make its whole batch unknown.
+_CHECK_DEFERRED = text("SET CONSTRAINTS ALL IMMEDIATE")
 _NO_LEASES = Refusal("degraded", "leases_not_supported", "Only Foundation grants leases.")
 
 
@@ -97,6 +99,7 @@ class Authority(ReceiptedStore):
         await tx.execute(_USUAL_PLANS)
         with _kept_open(tx):
             results = [await self._one(tx, each) if each.step == "change" else _NO_LEASES for each in approved]
+        await tx.execute(_CHECK_DEFERRED)
         return Effects(results, {}, (await tx.execute(select(func.clock_timestamp()))).scalar_one())
 
     async def _one(self, tx: AsyncConnection, approved: Approved) -> dict[str, Any] | Refusal:

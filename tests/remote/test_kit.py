@@ -16,6 +16,7 @@ from syncledger.domain.outcomes import Confirmed, NotSent, Refused
 from syncledger.kit import Authority, Refuse
 
 TOKEN = "t" * 32
+DEFERRED = "DEFERRABLE INITIALLY DEFERRED"
 
 
 async def effect(connection, change, decision):
@@ -36,6 +37,13 @@ async def effect(connection, change, decision):
             return {"text": "x" * 20_000}
         case "returns no object":
             return [1]
+        case "breaks a deferred constraint":
+            await connection.execute(text(f"UPDATE {change['table']} SET parent = 'none' WHERE value = :value"), change)
+        case "after":
+            await connection.execute(text(f"DELETE FROM {change['table']} WHERE value = :value"), change)
+            async with AsyncSession(connection) as session:  # as the docs advise
+                await session.execute(text(f"INSERT INTO {change['table']} VALUES (:value)"), change)
+                await session.commit()
         case "refuses":
             raise Refuse("not_now", "Later.", "degraded")
         case "commits a session and refuses":
@@ -55,7 +63,7 @@ def url(calm_stack):
     ("bad", "outcome"),
     [
         *((bad, NotSent) for bad in ("raises", "sends a NUL", "hides an error", "commits", "rolls back")),
-        *((bad, NotSent) for bad in ("returns too much", "returns no object")),
+        *((bad, NotSent) for bad in ("returns too much", "returns no object", "breaks a deferred constraint")),
         *((bad, Refused) for bad in ("refuses", "commits a session and refuses")),
     ],
 )
@@ -64,7 +72,8 @@ def test_a_bad_effect_leaves_nothing_and_fails_no_neighbour(url, bad, outcome):
     authority = Authority(name, effect, database_url=url, token=TOKEN)
     engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
     with engine.begin() as connection:
-        connection.execute(text(f"CREATE TABLE {name} (value text)"))
+        connection.execute(text(f"CREATE TABLE {name} (value text UNIQUE, parent text)"))
+        connection.execute(text(f"ALTER TABLE {name} ADD FOREIGN KEY (parent) REFERENCES {name} (value) {DEFERRED}"))
         authority.create_tables(connection)
         authority.create_tables(connection)
     changes = [json.dumps({"table": name, "value": value}).encode() for value in ("before", bad, "after")]
