@@ -48,6 +48,8 @@ def test_what_keeps_a_check_from_starting_is_said_in_a_line(project, note):
     with Stranger() as stranger:
         assert "refused our credentials" in checked(project, stranger.url, "wrong", "--sample", note, exit=4)
         assert "cannot read a JSON change" in checked(project, stranger.url, TOKEN, "--sample", __file__, exit=2)
+        stranger.replies["health"] = lambda handler, _: handler.send({"name": "notés"})
+        assert "name must be ASCII" in checked(project, stranger.url, TOKEN, "--sample", note, exit=1)
     assert "http:// or https://" in checked(project, "search:80", TOKEN, "--sample", note, exit=2)
 
 

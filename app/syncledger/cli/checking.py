@@ -37,6 +37,10 @@ async def _run(url: str, token: str, samples: conformance.Samples, timeout: floa
     if isinstance(health, StoreFailure) or health.detail is not None:
         why = health.cause.value if isinstance(health, StoreFailure) else health.detail
         raise CommandFailed(f"the authority is not ready: {why}", Exit.UNAVAILABLE)
+    try:
+        header_safe(health.name)
+    except ValueError as error:
+        raise CommandFailed(f"the authority's name {error}.") from None
     say(f"Checking {health.name!r} in the project {samples.project!r}")
     line = Line(health.name, url, token, timeout)
     try:
