@@ -95,7 +95,13 @@ def catalogue(us):
         "reject": (201, rejections),
         "withdraw evidence": (200, acting("/evidence/{}/withdraw", evidence, reason)),
         "mint a key": (201, each("POST", "/keys", lambda: {"subject": "agent", "roles": ["viewer"]})),
-        "set a member": (200, each("PUT", "/members/oidc:{id}", lambda: {"roles": ["viewer"]})),
+        "add a member": (
+            201,
+            lambda count: [
+                us.request("PUT", f"/members/oidc:{secrets.token_hex(8)}", {"roles": ["viewer"]}, "admin")
+                for _ in range(count)
+            ],
+        ),
         "set the registration": (200, each("PUT", "/registration", lambda: {"active": True, "scopes": ["default"]})),
         "set the policy": (200, each("PUT", "", lambda: {"policy": {"allow_self_review": chance.random() < 0.5}})),
         "list projects": (200, each("GET", "/v1/projects")),

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from syncledger.cli.errors import Exit, on_sigterm
+
 foundation = typer.Typer(help="Run the bundled Foundation as its own service.", no_args_is_help=True)
 authority = typer.Typer(help="Work with an authority of your own.", no_args_is_help=True)
 
@@ -14,6 +16,7 @@ def serve(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=
     """Serve the database at SYNCLEDGER_FOUNDATION_URL to callers who have SYNCLEDGER_FOUNDATION_TOKEN."""
     from syncledger.cli.serving import serve_foundation
 
+    on_sigterm(Exit.DONE)
     serve_foundation(host, port)
 
 
