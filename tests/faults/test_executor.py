@@ -145,7 +145,9 @@ def test_cancelling_what_is_queued_needs_no_store(project):
 def test_a_cancel_with_a_call_in_flight_strands_no_lease(project, store, lease):
     queued = queue(project)
     with held_on_the_way(project, store, lambda: project.retry(queued, expect=202)):
-        cancelled = project.act("cancel", queued)
+        # The release queues behind a held call to Foundation, and so may miss its deadline.
+        assert project.act("cancel", queued, expect=None)["status"] == "cancelled"
+    cancelled = eventually(lambda: (found := project.act("cancel", queued, expect=None))["final"] and found)
     assert (cancelled["status"], lease_states(cancelled)) == ("cancelled", (lease, "applied"))
     assert (project.stores().transitions_of(queued), project.archive("m")["state"]) == ((0, 0), "archived")
 

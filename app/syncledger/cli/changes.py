@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from syncledger.cli.output import fields, say
 from syncledger.domain.problems import AuthorityUnavailable
-from syncledger.domain.projects import BUNDLED
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import ElementPreviewView, PreviewView, ProposalView
@@ -24,6 +23,7 @@ _COLOURS = {"+": "green", "~": "yellow", "-": "red", "!": "red"}
 
 def preview_of(client: Client, proposal: ProposalView) -> PreviewView | None:
     """None if it is closed, or if the Graph is down, which must not stop a review."""
+
     try:
         return client.preview(proposal["id"]) if proposal["status"] == "open" else None
     except AuthorityUnavailable:
