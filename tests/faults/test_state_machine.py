@@ -88,7 +88,7 @@ class History(RuleBasedStateMachine):
         )
         graph = [GraphOperation("merge_node", "n", properties={"value": frozen_json(value)})]
         filed = self.run(
-            self.service.proposals.file(draft, Operations(graph, [MemoryOperation(op, memory)]), "agent", None)
+            self.service.proposals.file(draft, Operations(graph, [MemoryOperation(op, memory)]), {}, "agent", None)
         )
         self.open.append(Filed(filed.proposal, op, memory, value, self.value))
 

@@ -76,6 +76,8 @@ class Showing:
         yield from self._rest(operations, "operations")
 
     def _further(self, proposal: ProposalView) -> Iterator[str]:
+        from syncledger.domain.projects import BUNDLED  # loads msgspec, which `--help` does without
+
         changes: dict[str, Any] = dict(proposal["changes"])
         for name in (name for name in changes if name not in BUNDLED):
             parts = changes[name] if isinstance(changes[name], list) else [changes[name]]
