@@ -12,9 +12,10 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateSchema
 
-from syncledger.authorities.receipts import Approved, Effects, ReceiptedStore, ReceiptTable
+from syncledger.authorities.receipts import Approved, Intake, ReceiptTable
 from syncledger.authorities.remote.answers import fits
 from syncledger.authorities.remote.routes import AuthorityRoutes
+from syncledger.authorities.store import Effects, ReceiptedStore
 from syncledger.db.database import Database
 from syncledger.db.failures import Cause
 from syncledger.db.paging import Page
@@ -94,8 +95,9 @@ class Authority(ReceiptedStore):
             return replace(outage, detail="The authority has no table for its receipts. Call its create_tables.")
         return outage
 
-    async def _each(self, tx: AsyncConnection, approved: Sequence[Approved]) -> Effects:
+    async def _each(self, tx: AsyncConnection, intake: Intake) -> Effects:
         """Any error but `Refuse` spoils the transaction, and the batch is then split until the item stands alone."""
+        approved = intake.admit(await self._receipts.lock.all(tx, tickets=intake.tickets), intake.approved)
         await tx.execute(_USUAL_PLANS)
         with _kept_open(tx):
             results = [await self._one(tx, each) if each.step == "change" else _NO_LEASES for each in approved]

@@ -42,10 +42,10 @@ def upgrade() -> None:
     )
     op.create_table(
         "terms",
-        sa.Column("project", sa.Text(collation="C"), autoincrement=False, nullable=False),
         sa.Column("term", sa.Uuid(as_uuid=False), autoincrement=False, nullable=False),
         sa.Column("id", sa.Text(collation="C"), autoincrement=False, nullable=False),
-        sa.PrimaryKeyConstraint("project", "term", "id"),
+        sa.Column("project", sa.Text(collation="C"), nullable=False),
+        sa.PrimaryKeyConstraint("term", "id"),
         schema="graph",
     )
     op.create_table(

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, cast
 
@@ -32,24 +32,43 @@ def passed(deadline: float) -> bool:
 
 
 class _SeveringConnection(psycopg.AsyncConnection[Any]):
+    local_settings = ""  # what has to follow each BEGIN
+
     async def cancel_safe(self, *, timeout: float = 30.0) -> None:
         # psycopg would ask the server to cancel and wait for its answer, which a frozen server never gives.
         with suppress(OSError), socket.socket(fileno=os.dup(self.fileno())) as wire:
             wire.shutdown(socket.SHUT_RDWR)
 
 
-async def _connect(url: str) -> _SeveringConnection:
+def _settings(timeout: float) -> list[str]:
+    milliseconds = round(2000 * timeout)
+    return [
+        # Without these two, a session that we abandoned would keep its locks.
+        f"statement_timeout = {milliseconds}",
+        f"idle_in_transaction_session_timeout = {milliseconds}",
+        # A plan prepared while a table was small would go on scanning it as it grows.
+        "enable_seqscan = off",
+        "plan_cache_mode = force_generic_plan",
+        "jit = off",
+        "timezone = 'UTC'",
+    ]
+
+
+async def _connect(url: str, settings: Sequence[str]) -> _SeveringConnection:
     connection = await _SeveringConnection.connect(
         url, autocommit=True, client_encoding="utf8", fallback_application_name="syncledger"
     )
     try:
         served_by = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
+        if served_by == (connection.info.backend_pid,):
+            await connection.execute("".join(f"SET {each};" for each in settings))
+        else:
+            # A pooler makes up the process id. It would hand the session's settings and statements to a stranger.
+            connection.local_settings = "".join(f"; SET LOCAL {each}" for each in settings)
+            connection.prepare_threshold = None
     except BaseException:
         await connection.close()
         raise
-    # A pooler makes up the process id. Behind one, a prepared statement's name could mean another client's statement.
-    if served_by != (connection.info.backend_pid,):
-        connection.prepare_threshold = None
     return connection
 
 
@@ -67,9 +86,8 @@ class Database:
         self._last_cause: Cause | None = None
         self._engine = create_async_engine(
             "postgresql+psycopg://",
-            async_creator=lambda: _connect(url),
-            # We send BEGIN ourselves, so that its round trip also carries the settings below.
-            isolation_level="AUTOCOMMIT",
+            async_creator=lambda: _connect(url, _settings(timeout)),
+            isolation_level="AUTOCOMMIT",  # we send BEGIN ourselves
             use_native_hstore=False,
             pool_size=POOL_SIZE,
             max_overflow=0,
@@ -80,18 +98,6 @@ class Database:
             enable_from_linting=False,  # it takes a join by ctid for a cartesian product
         )
         event.listen(self._engine.sync_engine, "handle_error", _distrust_pool)
-        milliseconds = round(2000 * timeout)
-        # Local to the transaction, or a pooler would hand them to a stranger.
-        self._settings = (
-            # Without these two, a session that we abandoned would keep its locks.
-            f"SET LOCAL statement_timeout = {milliseconds};"
-            f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds};"
-            # A plan prepared while a table was small would go on scanning it as it grows.
-            "SET LOCAL enable_seqscan = off;"
-            "SET LOCAL plan_cache_mode = force_generic_plan;"
-            "SET LOCAL jit = off;"
-            "SET LOCAL timezone = 'UTC'"
-        )
 
     def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """Commits when the block ends."""
@@ -158,14 +164,15 @@ class Database:
         """BEGIN and COMMIT go straight to the driver, at a third of what SQLAlchemy's round trip costs."""
         await connection.start()
         try:
-            await _driver(connection).execute(f"{begin}; {self._settings}", prepare=False)
+            await _driver(connection).execute(begin + _driver(connection).local_settings, prepare=False)
         except psycopg.OperationalError:
             # It died in the pool, which must not cost the caller an attempt. SQLAlchemy, when it meets the dead
             # connection too, empties the pool.
             with suppress(DBAPIError):
                 await connection.exec_driver_sql("")
             await connection.rollback()
-            await connection.exec_driver_sql(f"{begin}; {self._settings}")
+            await connection.exec_driver_sql("")
+            await _driver(connection).execute(begin + _driver(connection).local_settings, prepare=False)
         return _driver(connection)
 
     def _failure(self, error: BaseException, commit_sent: bool) -> StoreFailure:
@@ -176,9 +183,9 @@ class Database:
         return failure
 
 
-def _driver(connection: AsyncConnection) -> psycopg.AsyncConnection[Any]:
+def _driver(connection: AsyncConnection) -> _SeveringConnection:
     assert connection.sync_connection
-    return cast("psycopg.AsyncConnection[Any]", connection.sync_connection.connection.driver_connection)
+    return cast(_SeveringConnection, connection.sync_connection.connection.driver_connection)
 
 
 async def _rolled_back(connection: AsyncConnection, deadline: float) -> bool:

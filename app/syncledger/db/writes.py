@@ -157,9 +157,9 @@ def _place_of(table: Table, keys: FromClause) -> ColumnElement[Any]:
     return select(column("ctid")).select_from(same).where(same_key(same, keys)).correlate(keys).scalar_subquery()
 
 
-def locked_or_added(table: Table, **defaults: str) -> CTE:
-    """Locks the row of each of the parameter `keys`, adding it if there is none. `defaults` are SQL literals."""
-    rows = select(given("keys", *table.primary_key), *map(literal_column, defaults.values()))
+def locked_or_added(table: Table, keys: str, **defaults: str) -> CTE:
+    """Locks the row of each key in the parameter `keys` names, or adds it. `defaults` are SQL literals."""
+    rows = select(given(keys, *table.primary_key), *map(literal_column, defaults.values()))
     any_column = next(iter(defaults))
     return (
         insert(table)

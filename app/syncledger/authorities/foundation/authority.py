@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, func, or_, select, union
 from syncledger.authorities.foundation.effect import apply_changes
 from syncledger.authorities.foundation.post_state import post_state
 from syncledger.authorities.foundation.tables import memories, receipts, transitions
-from syncledger.authorities.receipts import Asked, ReceiptedStore
+from syncledger.authorities.store import Asked, ReceiptedStore
 from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Page, cursor_at, key_in
 from syncledger.db.rows import ONE, Query, matching, stored_fingerprint

@@ -20,8 +20,10 @@ from syncledger.authorities.foundation.rules import (
     read_change,
     standing,
 )
-from syncledger.authorities.foundation.tables import memories, registrations, transitions
-from syncledger.authorities.receipts import Approved, Effects
+from syncledger.authorities.foundation.tables import memories, receipts, registrations, transitions
+from syncledger.authorities.interface import Holding
+from syncledger.authorities.receipts import Approved, Intake
+from syncledger.authorities.store import Effects
 from syncledger.db.database import Transaction
 from syncledger.db.rows import Query, as_array, keys_of, lookup
 from syncledger.db.writes import Insert, Row, Update, Writes, locked_or_added
@@ -31,7 +33,7 @@ HEAD_COLUMNS = [memories.c[name] for name in MemoryHead.__struct_fields__]
 ADD_MEMORIES = Insert(memories)  # a race for one new id fails the statement, and the next try sees the winner
 MOVE_MEMORIES = Update(memories, "state", "version", "leased_by")
 ADD_TRANSITIONS = Insert(transitions)
-LOCK_LEASES = Query(locked_or_added(tables.leases, holders="'[]'::json", released="false"), Lease)
+LOCK_LEASES = Query(locked_or_added(tables.leases, "keys", holders="'[]'::json", released="false"), Lease)
 SAVE_LEASES = Insert(tables.leases, "replace")
 
 
@@ -41,19 +43,27 @@ class Locked(Struct):
     at: datetime
 
 
-_LOCK = Query(
-    select(
-        as_array(lookup(registrations, "projects", lock="share")).label("registrations"),
-        as_array(lookup(memories, "keys", *HEAD_COLUMNS, lock="update")).label("memories"),
-        func.clock_timestamp().label("at"),
-    ),
-    Locked,
+class _LockedWithReceipts(Locked):
+    holdings: list[Holding]
+
+
+# Columns are worked out, and so locks are taken, from left to right.
+_LOCKED = (
+    as_array(lookup(registrations, "projects", lock="share")).label("registrations"),
+    as_array(lookup(memories, "keys", *HEAD_COLUMNS, lock="update")).label("memories"),
+    func.clock_timestamp().label("at"),
 )
+_LOCK = Query(select(*_LOCKED), Locked)
+_LOCK_WITH_RECEIPTS = Query(select(as_array(receipts.locked).label("holdings"), *_LOCKED), _LockedWithReceipts)
 
 
 async def lock(tx: Transaction, keys: Iterable[tuple[str, str]]) -> Locked:
+    return await _LOCK.one(tx, **_naming(keys))
+
+
+def _naming(keys: Iterable[tuple[str, str]]) -> dict[str, str]:
     keys = set(keys)
-    return await _LOCK.one(tx, projects=keys_of(key[:1] for key in keys), keys=keys_of(keys))
+    return {"projects": keys_of(key[:1] for key in keys), "keys": keys_of(keys)}
 
 
 def memory_row(head: MemoryHead, content: Raw) -> Row:
@@ -72,11 +82,13 @@ def transition_row(before: MemoryState | None, after: MemoryHead, replay_id: str
     }
 
 
-async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effects:
-    changes = [(each, read_change(each.change).operations) for each in approved]
-    executed = [(each.decision.project, each.decision.replay_id) for each in approved if each.holder]
+async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
+    changes = [(each, read_change(each.change).operations) for each in intake.approved]
+    named = ((each.decision.project, one.memory_id) for each, operations in changes for one in operations)
+    locked = await _LOCK_WITH_RECEIPTS.one(tx, tickets=intake.tickets, **_naming(named))
+    changes = intake.admit(locked.holdings, changes)
+    executed = [(each.decision.project, each.decision.replay_id) for each, _ in changes if each.holder]
     leases = await LOCK_LEASES.all(tx, keys=keys_of(executed)) if executed else []
-    locked = await lock(tx, ((each.decision.project, one.memory_id) for each, named in changes for one in named))
     batch = _Batch(locked, leases)
     results = [batch.apply(each, operations) for each, operations in changes]
     return Effects(results, batch.writes(), locked.at)

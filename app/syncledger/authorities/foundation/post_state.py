@@ -10,7 +10,7 @@ from sqlalchemy import Select, select
 from syncledger.authorities.foundation.leases import Lease
 from syncledger.authorities.foundation.rules import LIFECYCLE, Operation, read_change
 from syncledger.authorities.foundation.tables import leases, memories, transitions
-from syncledger.authorities.receipts import Asked
+from syncledger.authorities.store import Asked
 from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, as_array, given, keys_of, lookup, matching, stored_fingerprint
 from syncledger.domain.testimony import LeaseState, PostState, Trace

@@ -8,7 +8,7 @@ from sqlalchemy import Select, Table, bindparam, literal, select, tuple_, union
 from syncledger.authorities.graph.effect import apply_changes
 from syncledger.authorities.graph.post_state import post_state
 from syncledger.authorities.graph.tables import elements, receipts, versions
-from syncledger.authorities.receipts import Asked, ReceiptedStore
+from syncledger.authorities.store import Asked, ReceiptedStore
 from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Page, cursor_at, key_in
 from syncledger.db.rows import ONE, Query, matching, stored_fingerprint

@@ -3,48 +3,38 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import Raw
-from sqlalchemy import false, literal_column, select
-from sqlalchemy.dialects.postgresql import insert
 
 from syncledger.authorities.graph.elements import Element, Ref
-from syncledger.authorities.graph.loading import Head, load, needs_of
+from syncledger.authorities.graph.loading import Head, lock, needs_of
 from syncledger.authorities.graph.rules import Transition, judge, read_change
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import terms_of
-from syncledger.authorities.receipts import Approved, Effects
+from syncledger.authorities.receipts import Intake, Result
+from syncledger.authorities.store import Effects
 from syncledger.db.database import Transaction
-from syncledger.db.rows import given, keys_of
-from syncledger.db.writes import Delete, Insert, Row, Write
+from syncledger.db.writes import Delete, Insert, Row, Update, Write
 from syncledger.domain.frozen import Frozen
 from syncledger.domain.outcomes import Refusal
 from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.values import fingerprint, frozen_json
 
-# Every write takes the next revision, so this one lock also covers the graph's elements, present or not.
-_LOCK_HEADS = (
-    insert(graphs)
-    .from_select(graphs.c.keys(), select(given("keys", *graphs.primary_key), *(literal_column("0") for _ in range(3))))
-    # Locks a row that is there, without writing it.
-    .on_conflict_do_update(index_elements=list(graphs.primary_key), set_={"revision": graphs.c.revision}, where=false())
-)
-_SAVE_HEADS = Insert(graphs, existing="replace")
+_SAVE_HEADS = Update(graphs, "revision", "node_count", "edge_count")
 _ADD_ELEMENTS, _SAVE_ELEMENTS, _DELETE_ELEMENTS = Insert(elements), Insert(elements, "replace"), Delete(elements)
 _ADD_TERMS, _DELETE_TERMS = Insert(terms, existing="keep"), Delete(terms)
 _ADD_REVISIONS, _ADD_VERSIONS = Insert(timeline), Insert(versions)
 
 
-async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effects:
-    changes = [(each.decision, read_change(each.change)) for each in approved]
+async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
+    changes = [(each.decision, read_change(each.change)) for each in intake.approved]
     needs = needs_of(((decision.project, decision.graph), change.operations) for decision, change in changes)
-    await tx.execute(_LOCK_HEADS, {"keys": keys_of(needs)})
-    heads, neighbourhoods, at = await load(tx, needs)
+    locked = await lock(tx, intake.tickets, needs)
+    heads, neighbourhoods = {head.key: head for head in locked.locked_heads}, locked.neighbourhoods(needs)
 
-    journal = _Journal(at)
-    results: list[dict[str, Any] | Refusal] = []
-    for decision, change in changes:
+    journal = _Journal(locked.at)
+    results: list[Result] = []
+    for decision, change in intake.admit(locked.holdings, changes):
         key = decision.project, decision.graph
         exact = decision.baseline.revision if decision.baseline and decision.baseline_policy == "graph" else None
         transitions, objections = judge(change, neighbourhoods[key], exact)
@@ -54,7 +44,7 @@ async def apply_changes(tx: Transaction, approved: Sequence[Approved]) -> Effect
             neighbourhoods[key].advance(transitions)
             journal.record(heads[key], decision, transitions)
             results.append({"revision": heads[key].revision})
-    return Effects(results, journal.writes() | {_SAVE_HEADS: list(heads.values())}, at)
+    return Effects(results, journal.writes() | {_SAVE_HEADS: locked.locked_heads}, locked.at)
 
 
 class _Journal:
@@ -96,7 +86,7 @@ class _Journal:
             else:
                 saving = _SAVE_ELEMENTS if self._first[key] else _ADD_ELEMENTS
                 rows[saving].append(row | {"decision_id": decision_id, "size": len(value), "value": value})
-            old, new = terms_of(graph, self._first[key]), terms_of(graph, element)
+            old, new = terms_of(project, graph, self._first[key]), terms_of(project, graph, element)
             rows[_ADD_TERMS] += [{"project": project, "term": term, "id": id} for term in new - old]
             rows[_DELETE_TERMS] += [{"project": project, "term": term, "id": id} for term in old - new]
         return dict(rows)

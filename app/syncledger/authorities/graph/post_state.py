@@ -9,7 +9,7 @@ from sqlalchemy import Select, Table, bindparam, case, exists, select
 from syncledger.authorities.graph.elements import Element, Kind, Operation, by_element, fingerprint_or_none
 from syncledger.authorities.graph.rules import read_change
 from syncledger.authorities.graph.tables import elements, timeline, versions
-from syncledger.authorities.receipts import Asked
+from syncledger.authorities.store import Asked
 from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, given, keys_of, lookup, stored_fingerprint
 from syncledger.domain.testimony import PostState, Trace

@@ -44,10 +44,10 @@ def _elements(filters: frozenset[str]) -> Select[Any]:
     if "term" not in filters:
         return stored.add_columns(elements.c.id)
     found = stored.where(elements.c.id == terms.c.id).limit(ONE).lateral()
-    statement = select(terms.c.id, found).join_from(terms, found, true()).where(matching(terms, "project", "term"))
+    statement = select(terms.c.id, found).join_from(terms, found, true()).where(matching(terms, "term"))
     if "second_term" in filters:
         also = terms.alias()
-        second = select(true()).where(matching(also, "project"), also.c.term == bindparam("second_term"))
+        second = select(true()).where(also.c.term == bindparam("second_term"))
         statement = statement.where(second.where(also.c.id == terms.c.id).scalar_subquery())
     return statement
 
@@ -86,11 +86,13 @@ class GraphReader:
 
     async def nodes(self, project: str, graph: str, paging: Paging, label: str | None) -> Page[Stored]:
         async with self.database.read() as tx:
-            by_label = label and term(graph, "label", label)
+            by_label = label and term(project, graph, "label", label)
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="node", term=by_label)
 
     async def edges(self, project: str, graph: str, paging: Paging, node: str | None, type: str | None) -> Page[Stored]:
-        wanted = filter(None, [node and term(graph, "node", node), type and term(graph, "type", type)])
+        wanted = filter(
+            None, [node and term(project, graph, "node", node), type and term(project, graph, "type", type)]
+        )
         filters = dict(zip(("term", "second_term"), wanted, strict=False))
         async with self.database.read() as tx:
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="edge", **filters)

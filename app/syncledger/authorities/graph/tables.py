@@ -32,7 +32,7 @@ elements = Table(
 )
 
 # Finds nodes by label and edges by type or endpoint. A term is a digest, as two ids would not fit an index entry.
-terms = Table("terms", metadata, key("project", Name), key("term", Id), key("id", Name))
+terms = Table("terms", metadata, key("term", Id), key("id", Name), required("project", Name))
 
 timeline = Table(
     "timeline",

@@ -6,13 +6,16 @@ from typing import Literal
 from syncledger.authorities.graph.elements import Element
 
 
-def term(graph: str, facet: Literal["label", "type", "node"], text: str) -> str:
-    return blake2b(f"{graph}\0{facet}\0{text}".encode(), digest_size=16).hexdigest()
+def term(project: str, graph: str, facet: Literal["label", "type", "node"], text: str) -> str:
+    return blake2b(f"{project}\0{graph}\0{facet}\0{text}".encode(), digest_size=16).hexdigest()
 
 
-def terms_of(graph: str, element: Element | None) -> set[str]:
+def terms_of(project: str, graph: str, element: Element | None) -> set[str]:
     if element is None:
         return set()
     if element.type is None:
-        return {term(graph, "label", label) for label in element.labels or ()}
-    return {term(graph, "type", element.type), *(term(graph, "node", node) for node in element.endpoints)}
+        return {term(project, graph, "label", label) for label in element.labels or ()}
+    return {
+        term(project, graph, "type", element.type),
+        *(term(project, graph, "node", node) for node in element.endpoints),
+    }

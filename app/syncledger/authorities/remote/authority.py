@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from msgspec import Raw
 
 from syncledger.authorities.interface import Delivery, Holding, Ticket
-from syncledger.authorities.receipts import as_outcome, turned_away
 from syncledger.authorities.remote import answers, wire
 from syncledger.authorities.remote.line import Line
+from syncledger.authorities.store import as_outcome, turned_away
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.paging import Page
 from syncledger.domain.frozen import read_frozen, replay_id_for
