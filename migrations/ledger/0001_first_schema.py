@@ -201,6 +201,7 @@ def upgrade() -> None:
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project", "decision_id"),
         schema="ledger",
+        postgresql_with={"fillfactor": 50},
     )
     op.create_index(
         "backlog",

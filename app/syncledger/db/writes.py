@@ -1,6 +1,6 @@
 """All of a transaction's writes as one statement, with one parameter for each table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import count
 from operator import attrgetter, itemgetter
@@ -66,8 +66,12 @@ class Write:
     def cte(self) -> CTE:
         return self.statement.cte(f"write_{self.parameter}")
 
-    def pack(self, rows: Iterable[Row]) -> str:
-        flat = [list(self._items(row) if isinstance(row, dict) else self._attributes(row)) for row in rows]
+    def pack(self, rows: Sequence[Row]) -> str:
+        """The rows are all dicts, or all structs."""
+        values_of: Callable[[Any], Any] = self._items if isinstance(rows[0], dict) else self._attributes
+        if not self._as_text:
+            return packed(list(map(values_of, rows)))
+        flat = list(map(list, map(values_of, rows)))
         for place, as_text in self._as_text:
             for values in flat:
                 if values[place] is not None:

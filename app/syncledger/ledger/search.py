@@ -131,6 +131,8 @@ def _last_applied() -> Select[Any]:
         .limit(ONE)
         .lateral()
     )
+    second = mentions.alias()
+    named_again = select(ONE).where(second.c.project == keys.c.project, second.c.key == keys.c.key).offset(ONE)
     latest = (
         select(mentions.c.project, mentions.c.key, applied.c.receipt)
         .join_from(mentions, applied, true())
@@ -139,7 +141,8 @@ def _last_applied() -> Select[Any]:
         .limit(ONE)
         .lateral()
     )
-    return select(latest).select_from(keys.join(latest, true()))
+    shared = named_again.limit(ONE).scalar_subquery().is_not(None)  # else only the owed decision itself names it
+    return select(latest).select_from(keys.join(latest, true())).where(shared)
 
 
 _LAST_APPLIED = Query(_last_applied(), LastApplied)
@@ -195,7 +198,7 @@ async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[s
 
 
 async def last_applied(tx: Transaction, authority: str, keys: Iterable[tuple[str, str]]) -> list[LastApplied]:
-    """For each project and ordering key, the latest decision that the authority applied to it."""
+    """For each project and ordering key of an owed decision, the latest one that the authority applied to it."""
     return await _LAST_APPLIED.all(tx, authority=authority, keys=keys_of(keys))
 
 

@@ -156,6 +156,7 @@ standings = Table(
     Index("exhausted_standings", "project", "decision_id", postgresql_where=text("exhausted")),
     Index("standings_needing_attention", "project", "decision_id", postgresql_where=text("needs_attention")),
     Index("backlog", "project", "sequence", postgresql_where=text("waiting_on IS NOT NULL")),
+    postgresql_with={"fillfactor": 50},  # a claim changes only the version, and then needs no new index entries
 )
 
 sync_records = Table(

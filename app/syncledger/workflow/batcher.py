@@ -28,11 +28,13 @@ def weight_of(size: int) -> int:
     return 1 + size // BYTES_PER_WEIGHT
 
 
-def in_batches(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+def in_batches(
+    items: Iterable[Item], size_of: Callable[[Item], int], most: int = limits.BATCH_ITEMS
+) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for item in items:
-        if batch and (len(batch) == limits.BATCH_ITEMS or size + size_of(item) > limits.DELIVERY_BYTES):
+        if batch and (len(batch) == most or size + size_of(item) > limits.DELIVERY_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(item)

@@ -17,7 +17,7 @@ from syncledger.domain.problems import InvalidRequest, OutcomeUnknown, RetryLimi
 from syncledger.domain.values import now
 from syncledger.ledger import search
 from syncledger.ledger.search import Owed
-from syncledger.workflow.batcher import HEAVY_LANES, in_batches
+from syncledger.workflow.batcher import in_batches
 from syncledger.workflow.delivery import Claim, Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.records import Amendment
@@ -25,6 +25,8 @@ from syncledger.workflow.restores import Resource, awaiting_repair
 
 # After this many scouts fail in a row, the fault is taken to be their group's and not their own.
 MOST_FAILED_SCOUTS = 3
+# Enough batches in flight to keep us and both databases at work.
+LANES, BATCH = 4, 250
 _BLOCKED = "blocked_by_earlier_decision"
 
 Group = tuple[str, str, str]  # project, authority and scope: what a store's refusal of our standing applies to
@@ -116,8 +118,8 @@ class _Run:
         selected = {owed.decision_id for owed in backlog}
         for wave in _waves(backlog):
             ready = [owed for owed in wave if self._may_go(owed, selected)]
-            batches = in_batches(await self._scout(ready), lambda owed: owed.size)
-            await asyncio.gather(*(self._lane(batches) for _ in range(HEAVY_LANES)))
+            batches = in_batches(await self._scout(ready), lambda owed: owed.size, BATCH)
+            await asyncio.gather(*(self._lane(batches) for _ in range(LANES)))
             for owed in wave:
                 if owed.key not in self._final:
                     self.stuck |= {each: _BLOCKED for each in _resources(owed) if each not in self.stuck}
@@ -134,7 +136,7 @@ class _Run:
         )
 
     def _may_go(self, owed: Owed, selected: set[str]) -> bool:
-        reason = next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
+        reason = self.stuck and next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
         if reason or (owed.blocked_by and owed.blocked_by not in selected):
             self._passed_over[owed.key] = reason or _BLOCKED
             return False
