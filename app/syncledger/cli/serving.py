@@ -20,7 +20,6 @@ from typing import Any, TypeVar
 
 import typer
 import uvicorn
-from alembic.util import CommandError
 from fastapi import FastAPI
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
@@ -32,7 +31,6 @@ from syncledger.console.app import with_console
 from syncledger.db.database import Database
 from syncledger.db.event_loop import EventLoop
 from syncledger.db.failures import Cause, StoreFailure
-from syncledger.db.migrations import UnfitDatabase, upgrade
 from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
@@ -177,6 +175,11 @@ def _fault(error: Mapping[str, Any]) -> str:
 
 
 def upgrade_all(urls: Mapping[str, str]) -> None:
+    # Only here, since Alembic would add 8 MB to every worker.
+    from alembic.util import CommandError
+
+    from syncledger.db.migrations import UnfitDatabase, upgrade
+
     for name, url in urls.items():
         try:
             upgrade(SCHEMAS[name], url)

@@ -4,6 +4,7 @@ import hmac
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,7 +19,9 @@ from syncledger.ledger import keys
 from syncledger.ledger.tables import idempotency_keys
 from syncledger.workflow.members import Members
 from syncledger.workflow.recent import Recent
-from syncledger.workflow.tokens import Tokens
+
+if TYPE_CHECKING:
+    from syncledger.workflow.tokens import Tokens
 
 INSTANCE_ADMIN = Caller("admin", "admin", {ALL_PROJECTS: frozenset(Role)})
 
@@ -29,7 +32,7 @@ def digest_of(secret: str) -> str:
 
 
 class Access:
-    def __init__(self, ledger: Database, admin_key: str | None, tokens: Tokens | None, members: Members) -> None:
+    def __init__(self, ledger: Database, admin_key: str | None, tokens: "Tokens | None", members: Members) -> None:
         self._ledger = ledger
         self._admin_digest = digest_of(admin_key) if admin_key else ""
         self._tokens = tokens

@@ -43,7 +43,6 @@ from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
 from syncledger.workflow.sessions import Sessions
 from syncledger.workflow.testimonies import Testimonies
-from syncledger.workflow.tokens import tokens_for
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 
@@ -71,7 +70,12 @@ class Service:
         self.loops += [Executor(ledger, links, courier) for _ in range(HEAVY_LANES * settings.run_executor)]
         self.members = Members(ledger)
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
-        self.access = Access(ledger, admin_key, tokens_for(settings), self.members)
+        tokens = None
+        if settings.oidc_issuer:
+            from syncledger.workflow.tokens import tokens_for  # its cryptography adds 9 MB to a worker
+
+            tokens = tokens_for(settings)
+        self.access = Access(ledger, admin_key, tokens, self.members)
         self.projects = Projects(ledger, links, memories)
         self.graphs = GraphReader(graph)
         self.evidence = EvidenceFiles(ledger)
