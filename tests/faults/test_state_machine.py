@@ -71,7 +71,7 @@ class History(RuleBasedStateMachine):
         self.agent, self.admin = (Actor(self.project, name, name, frozenset(Role)) for name in ("agent", "admin"))
         self.link.heal()
         run(service.projects.put(INSTANCE_ADMIN, self.project, ["default"], None, {}))
-        self.evidence = run(service.evidence.add(self.agent, "A contract.", None, None)).id
+        self.evidence = run(service.evidence.add(self.agent, frozen_json("A contract."), frozen_json(None), None)).id
         for id in MEMORIES:
             run(service.memories.file(self.agent, Candidate(id, frozen_json(id), "default", ()), None))
         self.states = dict.fromkeys(MEMORIES, "candidate")

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 
 from syncledger.api.description import describe
+from syncledger.api.heap import map_large_blocks
 from syncledger.api.replies import problem_reply
 from syncledger.api.routes import (
     decisions,
@@ -83,6 +84,7 @@ def create_app() -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
+    map_large_blocks()
     app.state.service = service = Service(settings)
     app.state.load = Load()
     close_on_shutdown(service.feed)

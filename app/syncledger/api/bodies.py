@@ -19,6 +19,7 @@ from syncledger.api.fields import (
     EvidenceIds,
     GraphName,
     Identifier,
+    Kept,
     Label,
     Moment,
     Name,
@@ -115,14 +116,14 @@ class MemberBody(Body):
 
 class EvidenceBody(Body):
     model_config = _example(content="Ada signed with Acme on 2 May.", source="contracts/ada.pdf")
-    content: Any
-    source: Any = None
+    content: Kept
+    source: Kept = Field(default=None, validate_default=True)
 
 
 class MemoryBody(Body):
     model_config = _example(id="m1", content={"fact": "Ada works at Acme"}, evidence_ids=[_ID])
     id: Identifier
-    content: Any
+    content: Kept
     scope: Name = "default"
     evidence_ids: EvidenceIds = []
 

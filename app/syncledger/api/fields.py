@@ -4,10 +4,12 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 from uuid import UUID
 
+from msgspec import Raw
 from pydantic import AfterValidator, AwareDatetime, Field, GetPydanticSchema, StringConstraints
 
 from syncledger.domain import limits
 from syncledger.domain.access import SIGN_ON_PREFIX, Role
+from syncledger.domain.values import frozen_json
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f-\x9f]+$"
 _SEGMENT = r"^[^\x00-\x1f\x7f-\x9f/]+$"
@@ -49,6 +51,8 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LEN
 Slug = Annotated[str, StringConstraints(min_length=1, max_length=63, pattern=_SLUG)]
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_LENGTH)]
 Reason = Annotated[str, StringConstraints(max_length=limits.REASON_LENGTH, pattern=_NOT_BLANK)]
+# Any JSON value, handed on as the bytes that it will keep.
+Kept = Annotated[Raw, GetPydanticSchema(lambda _, handler: handler(Annotated[Any, AfterValidator(frozen_json)]))]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 # Checked as a UUID, and handed on as its lower-case text.
 Uuid = Annotated[str, GetPydanticSchema(lambda _, handler: handler(Annotated[UUID, AfterValidator(str)]))]

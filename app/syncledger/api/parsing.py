@@ -23,7 +23,7 @@ def pointer_to(path: Path) -> str:
     return pointer.encode(errors="backslashreplace").decode()
 
 
-def parse(body: bytes) -> dict[str, Any] | None:
+def parse(body: bytes | bytearray) -> dict[str, Any] | None:
     # Counted before any is built: 16 MiB of tiny values would take seconds and hundreds of megabytes.
     if (
         len(body) > limits.JSON_VALUES
@@ -49,7 +49,7 @@ def parse(body: bytes) -> dict[str, Any] | None:
     return value
 
 
-def _separators(text: bytes) -> int:
+def _separators(text: bytes | bytearray) -> int:
     return sum(map(text.count, (b",", b":", b"[", b"{")))
 
 

@@ -41,14 +41,19 @@ class Call(Request):
 
     service: Service
     caller: Caller
-    raw = b""
+    body_bytes = 0
     parsed: Any = None
 
     async def body(self) -> bytes:
-        return self.raw
+        """The bytes are not kept. FastAPI only wants to know whether there were any."""
+        return b"" if self.parsed is None else b"{}"
 
     async def json(self) -> Any:
         return self.parsed
+
+    def forget_body(self) -> None:
+        """For a route that has frozen a body's values. FastAPI would keep the parsed ones until it has answered."""
+        self.parsed.clear()
 
 
 class Route(APIRoute):
@@ -67,7 +72,6 @@ class Route(APIRoute):
             call = Call(request.scope, request.receive)
             call.service, load = request.app.state.service, request.app.state.load
             load.requests += 1
-            body = bytearray()
             try:
                 if load.requests > call.service.settings.max_requests:
                     raise Overloaded
@@ -76,7 +80,7 @@ class Route(APIRoute):
                 if call.scope["query_string"]:
                     _refuse_unknown(call, known_parameters)
                 if call.method != "GET":
-                    await _read(call, body, load)
+                    call.parsed = await _read(call, load)
                 if call.parsed and not self.body_field:
                     refuse_if_any((pointer_to((name,)), "This route takes no body.") for name in call.parsed)
                 return await handle(call)
@@ -88,7 +92,7 @@ class Route(APIRoute):
                 return problem_reply(as_problem(error))
             finally:
                 load.requests -= 1
-                load.body_bytes -= len(body)
+                load.body_bytes -= call.body_bytes
 
         async def observed(request: Request) -> Response:
             start, given = time.perf_counter(), request.headers.get("x-request-id", "")
@@ -112,19 +116,20 @@ def bearer(call: Call) -> str:
     return secret.strip()
 
 
-async def _read(call: Call, body: bytearray, load: Load) -> None:
+async def _read(call: Call, load: Load) -> dict[str, Any] | None:
     if int(call.headers.get("content-length", 0)) > limits.BODY_BYTES:
         raise BodyTooLarge
+    body = bytearray()
     async for chunk in call.stream():
         body += chunk
+        call.body_bytes += len(chunk)
         load.body_bytes += len(chunk)
         if len(body) > limits.BODY_BYTES:
             raise BodyTooLarge
         # Large bodies give way first, so that they cannot keep small ones out.
         if load.body_bytes > MOST_BODY_BYTES_AT_ONCE and len(body) > MOST_BODY_BYTES_AT_ONCE // load.requests:
             raise Overloaded
-    call.raw = bytes(body)
-    call.parsed = parse(call.raw) if body else None
+    return parse(body) if body else None
 
 
 def _query_names(dependant: Dependant) -> Iterator[str]:

@@ -29,8 +29,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     withdrawal: Withdrawal | None = None
 
     @classmethod
-    def of(cls, project: str, author: str, content: object, source: object) -> "Evidence":
-        kept: dict[str, Any] = {"content": frozen_json(content), "source": frozen_json(source)}
+    def of(cls, project: str, author: str, content: Raw, source: Raw) -> "Evidence":
+        kept: dict[str, Any] = {"content": content, "source": source}
         return cls(
             project=project,
             id=new_id(),

@@ -15,6 +15,7 @@ from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotCompensable
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Change, Draft, Evidence, Proposal, seal
+from syncledger.domain.values import frozen_json
 from syncledger.ledger import evidence
 from syncledger.ledger.proposals import Filing
 from syncledger.workflow.proposals import Filed, Operations, Proposals, add_all
@@ -59,7 +60,7 @@ class Compensations:
 
         # The original's evidence may be withdrawn, which is often why it is being compensated.
         source = f"Request to compensate decision {decision.id}" + (f". {by_hand}" if by_hand else "")
-        grounds = Evidence.of(actor.project, actor.subject, reason, source)
+        grounds = Evidence.of(actor.project, actor.subject, frozen_json(reason), frozen_json(source))
         heading = f"Compensate, except in {kept}" if kept else "Compensate"
         draft = Draft(
             project=actor.project,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from syncledger.db.database import Database
@@ -30,7 +31,7 @@ class EvidenceFiles:
     def __init__(self, ledger: Database) -> None:
         self._ledger = ledger
 
-    async def add(self, actor: Actor, content: object, source: object, once: Once | None) -> Evidence:
+    async def add(self, actor: Actor, content: Raw, source: Raw, once: Once | None) -> Evidence:
         new = Evidence.of(actor.project, actor.subject, content, source)
         async with self._ledger.begin() as tx:
             if earlier_id := await idempotency_keys.take(tx, once, new.id):

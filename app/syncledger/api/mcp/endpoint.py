@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import msgspec
 from fastapi import APIRouter, FastAPI, Response
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -33,4 +34,4 @@ routes = APIRouter(prefix=PROJECT, route_class=Route, lifespan=_lifespan, includ
 @routes.post("/mcp")
 async def exchange(call: Call, actor: Viewer, message: dict[str, Any]) -> Response:
     """Asking for `message` has the body read under the same limits as any other."""
-    return await relay(call.app.state.mcp.handle_request, call.scope, call.raw)
+    return await relay(call.app.state.mcp.handle_request, call.scope, msgspec.json.encode(message))

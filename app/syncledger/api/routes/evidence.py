@@ -14,6 +14,7 @@ routes = router("evidence")
 
 @routes.post("/evidence", status_code=201, openapi_extra=refusing(IdempotencyKeyReused))
 async def add_evidence(call: Call, actor: Proposer, body: EvidenceBody, once: Idempotent) -> Reply[EvidenceView]:
+    call.forget_body()
     return Reply(evidence_view(await call.service.evidence.add(actor, body.content, body.source, once)), 201)
 
 

@@ -10,7 +10,6 @@ from syncledger.api.views.memories import MemoryView, memory_view
 from syncledger.authorities.foundation.memories import Candidate
 from syncledger.authorities.foundation.rules import MemoryState
 from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict, MemoryLeased
-from syncledger.domain.values import frozen_json
 
 routes = router("memories")
 _DOWN = refusing(AuthorityUnavailable)
@@ -21,7 +20,8 @@ _DOWN = refusing(AuthorityUnavailable)
 )
 async def file_memory(call: Call, actor: Proposer, body: MemoryBody, once: Idempotent) -> Reply[MemoryView]:
     """Files a candidate. Only an approved decision activates it."""
-    candidate = Candidate(body.id, frozen_json(body.content), body.scope, tuple(body.evidence_ids))
+    call.forget_body()
+    candidate = Candidate(body.id, body.content, body.scope, tuple(body.evidence_ids))
     return Reply(memory_view(await call.service.memories.file(actor, candidate, once)), 201)
 
 

@@ -29,6 +29,7 @@ _FILING = refusing(AuthorityUnavailable, IdempotencyKeyReused)
 @routes.post("/proposals", status_code=201, openapi_extra=_FILING)
 async def file_proposal(call: Call, actor: Proposer, body: ProposalBody, once: Idempotent) -> Reply[ProposalView]:
     """Binds the changes to today's graph and to the content of the memories that they name. Writes neither."""
+    call.forget_body()
     draft = Draft(
         project=actor.project,
         author=actor.subject,
@@ -40,7 +41,7 @@ async def file_proposal(call: Call, actor: Proposer, body: ProposalBody, once: I
     further = {
         name: Change.of(each, name, body.ordering_keys.get(name, ())) for name, each in body.changes.further.items()
     }
-    filed = await call.service.proposals.file(draft, _operations(body.changes), further, actor.subject, once)
+    filed = await call.service.proposals.file(draft, _take_operations(body.changes), further, actor.subject, once)
     return Reply(proposal_view(filed), 201)
 
 
@@ -75,7 +76,8 @@ async def withdraw_proposal(call: Call, actor: Viewer, proposal_id: Uuid, body: 
     return Reply(proposal_view(await call.service.proposals.withdraw(actor, proposal_id, body.reason)))
 
 
-def _operations(changes: Changes) -> Operations:
-    """Through canonical JSON, which fixes the bytes of each value for good."""
-    plain = {authority: [vars(operation) for operation in getattr(changes, authority)] for authority in BUNDLED}
-    return msgspec.json.decode(canonical(plain), type=Operations)
+def _take_operations(changes: Changes) -> Operations:
+    """Through canonical JSON, which fixes the bytes of each value for good. The far larger models are let go."""
+    frozen = canonical({name: [vars(operation) for operation in getattr(changes, name)] for name in BUNDLED})
+    changes.graph, changes.foundation = [], []
+    return msgspec.json.decode(frozen, type=Operations)
