@@ -1,16 +1,20 @@
+import json
+import subprocess
+import sys
 from typing import get_args
 
-from syncledger.api.app import create_app
 from syncledger.api.views.events import EVENT_DATA
 from syncledger.domain.events import EventType
-from syncledger.domain.problems import Problem
+from syncledger.domain.problems import BY_CODE
 from tests.support.contract import DESCRIPTION
 
 OPERATIONS = [operation for path in DESCRIPTION["paths"].values() for operation in path.values()]
 
 
 def test_the_committed_description_is_current():
-    assert create_app().openapi() == DESCRIPTION, "run `make openapi`"
+    """Also with the client imported first, whose own problems the service never answers."""
+    script = "import json, syncledger.client, syncledger.api.app as api; print(json.dumps(api.create_app().openapi()))"
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script])) == DESCRIPTION, "run `make openapi`"
 
 
 def test_the_service_serves_it(stack, http):
@@ -24,8 +28,7 @@ def test_operation_ids_are_distinct():
 def test_every_problem_that_a_route_can_answer_has_an_example():
     answers = [answer["content"] for operation in OPERATIONS for answer in operation["responses"].values()]
     shown = {code for each in answers for code in each.get("application/problem+json", {}).get("examples", ())}
-    served = {problem.code for problem in Problem.__subclasses__() if problem.__module__ == Problem.__module__}
-    assert served - shown == {"method_not_allowed", "internal_error"}
+    assert BY_CODE.keys() - shown == {"method_not_allowed", "internal_error"}
 
 
 def parts(value, path=()):

@@ -16,7 +16,7 @@ from syncledger.db.paging import Order
 from syncledger.domain import decisions, projects, records
 from syncledger.domain.events import EventType
 from syncledger.domain.frozen import Verdict
-from syncledger.domain.problems import Problem
+from syncledger.domain.problems import BY_CODE
 from syncledger.domain.proposals import ProposalStatus
 from syncledger.workflow import audit
 
@@ -50,7 +50,7 @@ _LITERALS = {
     "Verdict": Verdict,
 }
 _ENUMS = {name: list(get_args(literal)) for name, literal in _LITERALS.items()}
-_ENUMS["ProblemCode"] = sorted(problem.code for problem in Problem.__subclasses__())
+_ENUMS["ProblemCode"] = sorted(BY_CODE)
 _ENUM_NAMES = {frozenset(values): name for name, values in _ENUMS.items()}
 _REMARKS = {"title", "description", "default", "examples"}
 

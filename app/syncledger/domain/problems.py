@@ -163,6 +163,7 @@ class Overloaded(Problem):
     detail = "The service is at capacity, and this request recorded nothing. Try again after Retry-After seconds."
 
 
+# Taken here, since the client's own problems would join the subclasses whenever it is imported.
 BY_CODE = {problem.code: problem for problem in Problem.__subclasses__()}
 
 
