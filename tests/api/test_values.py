@@ -77,6 +77,13 @@ def test_ids_are_any_text(project, id):
     assert len(project.ids("/decisions", memory_id=id)) == 1
 
 
+def test_an_escaped_id_cannot_lead_to_something_else(project):
+    project.apply(node("a"))
+    for path in ("/graphs/default%2Fnodes", "/graphs/default%2fnodes/a", "/graphs/default/nodes/a%0A"):
+        project.get(path, expect="not_found")
+    project.get(f"/proposals/{project.proposal()['id']}%2Fpreview", expect="not_found")
+
+
 def test_the_longest_names_fit_together(project):
     generator = random.Random(1)
     id, name = ("".join(chr(generator.randrange(0x20000, 0x2A000)) for _ in range(length)) for length in (512, 100))

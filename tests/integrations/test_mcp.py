@@ -68,8 +68,17 @@ def test_not_even_an_admin_has_a_tool_that_reviews(project):
     tools = agent.ask(lambda client: client.list_tools()).tools
     assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == {"add_evidence", "propose"}
     assert "no such tool" in str(agent.ask(lambda client: client.call_tool("decide", {})))
-    proposal = project.proposal()
-    agent.call("get_outcome", "method_not_allowed", proposal_id=f"{proposal['id']}/decision")
+
+
+def test_an_id_cannot_lead_to_another_route(project):
+    agent, proposal = Agent(project), project.proposal()
+    project.apply(node("a"), node("a/nodes"), node("a/edges"), node("a/nodes/b"))
+    for tail in ("preview", "decision"):
+        agent.call("get_outcome", "not_found", proposal_id=f"{proposal['id']}/{tail}")
+    for tool in ("list_nodes", "list_edges"):
+        agent.call(tool, "not_found", graph="default/nodes/a")
+    agent.call("get_node", "not_found", graph="default/nodes/a", node_id="b")
+    agent.call("get_node", "not_found", node_id="a\n")
 
 
 def test_a_tool_s_schema_stands_alone(project):

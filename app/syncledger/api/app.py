@@ -26,7 +26,7 @@ from syncledger.api.routes import (
     proposals,
     reviews,
 )
-from syncledger.api.routing import Load
+from syncledger.api.routing import Load, misrouted
 from syncledger.api.streaming import close_on_shutdown
 from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
@@ -97,4 +97,6 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
 
 
 async def _no_such_method(request: Request, error: Exception) -> Response:
+    if misrouted(request.scope):
+        return problem_reply(NotFound())
     return problem_reply(MethodNotAllowed(), getattr(error, "headers", None))

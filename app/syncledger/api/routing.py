@@ -11,12 +11,20 @@ from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from syncledger.api.parsing import parse, pointer_to
 from syncledger.api.replies import Reply, field_errors, problem_reply
 from syncledger.domain import limits
 from syncledger.domain.access import Caller
-from syncledger.domain.problems import BodyTooLarge, InvalidRequest, Overloaded, Unauthenticated, refuse_if_any
+from syncledger.domain.problems import (
+    BodyTooLarge,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    Unauthenticated,
+    refuse_if_any,
+)
 from syncledger.domain.values import new_id
 from syncledger.telemetry.logs import request_id
 from syncledger.telemetry.metrics import REQUEST_SECONDS
@@ -77,6 +85,8 @@ class Route(APIRoute):
                     raise Overloaded
                 # Before the body, so that a stranger cannot make us read one.
                 call.caller = await call.service.access.identify(bearer(call))
+                if misrouted(call.scope):
+                    raise NotFound
                 if call.scope["query_string"]:
                     _refuse_unknown(call, known_parameters)
                 if call.method != "GET":
@@ -114,6 +124,14 @@ def bearer(call: Call) -> str:
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated
     return secret.strip()
+
+
+def misrouted(scope: Scope) -> bool:
+    """Routing takes an escaped slash for a real one and drops a final line break, so an id could find something else."""
+    escaped = scope["raw_path"].upper()
+    template = getattr(scope.get("route"), "path", "")
+    without_slashes = template.count("/") + (not template.endswith(":path}"))
+    return escaped.endswith(b"%0A") or b"%2F" in b"/".join(escaped.split(b"/")[:without_slashes])
 
 
 async def _read(call: Call, load: Load) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ import json
 import re
 from functools import cache
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -54,10 +54,13 @@ class Operation:
             if (key := rest.pop(_IDEMPOTENCY_KEY, None)) is not None:
                 headers["idempotency-key"] = str(key)
             query, body = "", msgspec.json.encode(rest)
+        escaped = {name: quote(str(value), safe="") for name, value in in_path.items()}
+        path = self._path.format(project=caller.path_params["project"], **escaped)
         scope = {
             **{name: caller.scope[name] for name in ("type", "asgi", "http_version", "scheme", "server", "client")},
             "method": self.method,
-            "path": self._path.format(project=caller.path_params["project"], **in_path),
+            "path": unquote(path),
+            "raw_path": path.encode(),
             "query_string": query.encode(),
             "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
         }
