@@ -139,6 +139,14 @@ def test_a_value_that_cannot_be_kept_is_refused_by_name(connect, value):
     assert raised.value.extra["errors"][0]["pointer"] == "/content/score"
 
 
+@pytest.mark.parametrize("id", ["x" * 513, "x" * 60_000, "x" * 70_000, "由" * 8_000], ids=len)
+def test_an_id_that_is_too_long_is_refused_as_invalid(connect, id):
+    with pytest.raises(problems.InvalidRequest, match="/path"):
+        connect("viewer").get_node(id)
+    with pytest.raises(problems.InvalidRequest):
+        list(connect("viewer").edges(node=id))
+
+
 def test_a_problem_carries_its_fields(project, connect):
     late = project.propose(node("a", v=1))
     project.apply(node("a", v=2))

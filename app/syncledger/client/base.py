@@ -22,9 +22,10 @@ from typing import (
 
 import httpx
 
-from syncledger.client.failures import NotConfigured
+from syncledger.client.failures import NotConfigured, noted
 from syncledger.client.requests import Listing, Request
 from syncledger.client.wire import encode, query_string, segment
+from syncledger.domain.problems import InvalidRequest
 
 if TYPE_CHECKING:
     from syncledger.client.clients import AsyncClient, Client
@@ -97,9 +98,13 @@ class Connection(Routes, Generic[Http]):
             headers["Content-Type"] = "application/json"
         if request.idempotency_key:
             headers["Idempotency-Key"] = segment(request.idempotency_key)  # a header holds ASCII only
+        try:
+            url = httpx.URL(self.url + request.path + query_string(request.query))
+        except httpx.InvalidURL:  # all is escaped, so only its length can be wrong
+            raise noted(InvalidRequest.at("/path", "An id or a filter is too long for a URL.")) from None
         return self._http.build_request(
             request.method,
-            self.url + request.path + query_string(request.query),
+            url,
             content=None if request.body is None else encode(request.body),
             headers=headers,
             timeout=self._timeout,

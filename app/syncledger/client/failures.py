@@ -23,7 +23,12 @@ def problem_from(body: dict[str, Any]) -> Problem:
     extra = {name: value for name, value in body.items() if name not in ("type", "title", "status", "code", "detail")}
     if body["code"] not in BY_CODE:  # a newer service
         return UnexpectedAnswer(body.get("detail"), **extra, http_status=body.get("status"), code=body["code"])
-    problem = BY_CODE[body["code"]](body.get("detail"), **extra)
-    for error in body.get("errors", ()):
+    return noted(BY_CODE[body["code"]](body.get("detail"), **extra))
+
+
+def noted(problem: Problem) -> Problem:
+    """So that a traceback, or a command's message, names the fields."""
+    errors: Any = problem.extra.get("errors", ())
+    for error in errors:
         problem.add_note(f"{error['pointer']}: {error['detail']}")
     return problem
