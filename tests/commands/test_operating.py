@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import pytest
 
+from syncledger.cli.demo_project import DemoProject
+from syncledger.cli.errors import CommandFailed
 from syncledger.cli.operations import RECOVERY_STEP
 from syncledger.domain.values import fingerprint_of
 from tests.commands.terminal import command, environment, run, run_json
@@ -243,6 +245,13 @@ class TestInAnOutage:
         run(project, "status", exit=3)
         run(project, "decisions", "retry", id)
         run(project, "status")
+
+    def test_the_demo_gives_up_on_a_store_that_stays_down(self, project, stack):
+        demo = DemoProject(project.http, stack.url, stack.admin_key)
+        stack.proxies["foundation"].cut()
+        project.until_health(foundation=False)
+        with pytest.raises(CommandFailed, match="foundation did not come back"):
+            demo.until_healthy(seconds=0)
 
     def test_an_unknown_outcome_has_its_own_exit_code(self, project, stack):
         stack.proxies["ledger"].arm("lose_reply", "key.created")

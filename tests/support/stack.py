@@ -1,7 +1,6 @@
 """A running service with its databases, and ways to hurt each of them from outside."""
 
 import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from syncledger.cli.serving import upgrade_all
-from syncledger.embedded.binaries import hand_over
+from syncledger.embedded import backups
 from syncledger.embedded.folder import running_clusters
 from syncledger.embedded.server import Server
 from tests.support.proxy import Proxy
@@ -64,18 +63,12 @@ class Process:
 class Database(Process):
     def back_up(self):
         self.stop()
-        backup = self.handle.folder.with_suffix(".backup")
-        shutil.rmtree(backup, ignore_errors=True)
-        shutil.copytree(self.handle.folder, backup)
+        backups.back_up(self.handle.folder)
         self.restore()
 
     def restore_backup(self):
         self.stop()
-        folder = self.handle.folder
-        shutil.rmtree(folder)
-        shutil.copytree(folder.with_suffix(".backup"), folder)
-        for path in (folder, *folder.rglob("*")):
-            hand_over(path)
+        backups.restore(self.handle.folder)
         self.restore()
 
 

@@ -76,8 +76,8 @@ def _tell(project: DemoProject, server: Server, foundation: Cluster) -> None:
 
     _step("Foundation's PostgreSQL is stopped. A reviewer approves.")
     foundation.stop()
-    review = {"verdict": "approve", "reason": "Matches the contract.", "proposal_fingerprint": proposal["fingerprint"]}
-    decision = _shown(project, "reviewer", f"/proposals/{proposal['id']}/decision", 202, review)
+    decision = project.decide(proposal, 202, reason="Matches the contract.")
+    _show(202, decision)
     node = project.call("reviewer", "GET", "/graphs/default/nodes/ada", 200)
     _fact(f"the graph has the node {node['id']!r}; nothing was rolled back")
 
@@ -85,10 +85,11 @@ def _tell(project: DemoProject, server: Server, foundation: Cluster) -> None:
     server.stop()
     foundation.start()
     server.start()
-    _shown(project, "operator", f"/decisions/{decision['id']}/retry", 200)
+    retry = f"/decisions/{decision['id']}/retry"
+    _show(200, project.call("operator", "POST", retry, 200))
 
     _step("The operator retries once more.")
-    _shown(project, "operator", f"/decisions/{decision['id']}/retry", 200)
+    _show(200, project.call("operator", "POST", retry, 200))
 
     _step("What the stores hold for this decision.")
     histories = {
@@ -100,17 +101,15 @@ def _tell(project: DemoProject, server: Server, foundation: Cluster) -> None:
         _fact(f"{store:<11}{count} transition")
 
 
-def _shown(project: DemoProject, role: str, path: str, expected: int, body: object = None) -> Any:
-    decision = project.call(role, "POST", path, expected, body)
+def _show(answered: int, decision: dict[str, Any]) -> None:
     status = typer.style(decision["status"], fg="green" if decision["final"] else "yellow", bold=True)
-    _fact(f"{expected} {status}" + (f" ({decision['reason']})" if decision["reason"] else ""))
+    _fact(f"{answered} {status}" + (f" ({decision['reason']})" if decision["reason"] else ""))
     _fact(f"decision {decision['fingerprint'][:19]}")
     for record in decision["sync_records"]:
         receipt = record["receipt"]
         proof = f"receipt {receipt['id'][-8:]}{', deduplicated' * receipt['deduplicated']}" if receipt else "no receipt"
         attempts = f"attempts {record['attempts']}/{record['max_attempts']}"
         _fact(f"{record['authority']:<11}{record['state']:<9}{record['effect']:<15}{attempts}  {proof}")
-    return decision
 
 
 def _step(text: str) -> None:

@@ -22,6 +22,17 @@ class DemoProject:
             raise CommandFailed(f"{method} {path} answered {answer.status_code}, not {expected}: {answer.text}")
         return answer.json()
 
-    def until_healthy(self) -> None:
-        while not all(each["healthy"] for each in self.call("admin", "GET", "/v1/authorities", 200)["items"]):
+    def decide(
+        self, proposal: dict[str, Any], expected: int, verdict: str = "approve", reason: str = "Matches the wiki."
+    ) -> Any:
+        review = {"verdict": verdict, "reason": reason, "proposal_fingerprint": proposal["fingerprint"]}
+        return self.call("reviewer", "POST", f"/proposals/{proposal['id']}/decision", expected, review)
+
+    def until_healthy(self, seconds: float = 60) -> None:
+        give_up = time.monotonic() + seconds
+        while down := [
+            each for each in self.call("admin", "GET", "/v1/authorities", 200)["items"] if not each["healthy"]
+        ]:
+            if time.monotonic() > give_up:
+                raise CommandFailed(f"{down[0]['name']} did not come back within {seconds:g} s: {down[0]['detail']}")
             time.sleep(0.05)

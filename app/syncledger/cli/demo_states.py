@@ -1,13 +1,12 @@
 """For `demo --keep`: a decision in each state, each reached by real requests and a real fault."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from syncledger.cli.demo_project import DemoProject
 from syncledger.domain import limits
-from syncledger.embedded.binaries import hand_over
+from syncledger.embedded.backups import back_up, restore
 from syncledger.embedded.cluster import Cluster
 from syncledger.embedded.folder import Clusters
 
@@ -44,7 +43,7 @@ def stage(project: DemoProject, clusters: Clusters) -> list[Json]:
 
 class _Desk:
     def __init__(self, project: DemoProject) -> None:
-        self.project = project
+        self.project, self.decide = project, project.decide
 
     def propose(self, title: str, evidence: str, *graph: Json, memory: str | Json = "", **fields: str) -> Any:
         """`memory` is an operation, or the content of a memory to create."""
@@ -59,10 +58,6 @@ class _Desk:
         noted = _node(service, "Service", name=service.title(), note=fact)
         return self.propose(fact, f"From the team's runbook: {fact}.", noted, memory=f"{fact}.", **fields)
 
-    def decide(self, proposal: Json, expected: int, verdict: str = "approve", reason: str = "Matches the wiki.") -> Any:
-        review = {"verdict": verdict, "reason": reason, "proposal_fingerprint": proposal["fingerprint"]}
-        return self.project.call("reviewer", "POST", f"/proposals/{proposal['id']}/decision", expected, review)
-
     def operate(self, path: str, expected: int, **body: str) -> None:
         self.project.call("operator", "POST", path, expected, body or None)
 
@@ -70,15 +65,11 @@ class _Desk:
 def _conflict(desk: _Desk, ledger: Cluster) -> None:
     """The ledger forgets a decision that Foundation has applied, and the proposal is reviewed again."""
     proposal = desk.note("Invoices are kept for ten years", "invoices")
-    backup = ledger.folder.with_suffix(".backup")
     with _stopped(desk, ledger):
-        shutil.copytree(ledger.folder, backup)
+        back_up(ledger.folder)
     desk.decide(proposal, 201)
     with _stopped(desk, ledger):
-        shutil.rmtree(ledger.folder)
-        backup.rename(ledger.folder)
-        for path in (ledger.folder, *ledger.folder.rglob("*")):
-            hand_over(path)
+        restore(ledger.folder)
     desk.decide(proposal, 202)
 
 
