@@ -10,6 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from syncledger.api.description import describe
 from syncledger.api.heap import map_large_blocks
+from syncledger.api.load import Load
 from syncledger.api.replies import problem_reply
 from syncledger.api.routes import (
     decisions,
@@ -26,7 +27,7 @@ from syncledger.api.routes import (
     proposals,
     reviews,
 )
-from syncledger.api.routing import Load, misrouted
+from syncledger.api.routing import misrouted
 from syncledger.api.streaming import close_on_shutdown
 from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
@@ -86,7 +87,7 @@ def create_app() -> FastAPI:
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     map_large_blocks()
     app.state.service = service = Service(settings)
-    app.state.load = Load()
+    app.state.load = Load(settings.max_requests)
     close_on_shutdown(service.feed)
     async with service.running():
         yield

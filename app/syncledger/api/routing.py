@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
@@ -13,6 +12,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
+from syncledger.api.load import Load
 from syncledger.api.parsing import parse, pointer_to
 from syncledger.api.replies import Reply, field_errors, problem_reply
 from syncledger.domain import limits
@@ -21,7 +21,6 @@ from syncledger.domain.problems import (
     BodyTooLarge,
     InvalidRequest,
     NotFound,
-    Overloaded,
     Unauthenticated,
     refuse_if_any,
 )
@@ -32,16 +31,7 @@ from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
 
 PROJECT = "/v1/projects/{project}"
-MOST_BODY_BYTES_AT_ONCE = 4 * limits.BODY_BYTES
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
-
-
-@dataclass(slots=True)
-class Load:
-    """What one worker is busy with."""
-
-    requests: int = 0
-    body_bytes: int = 0
 
 
 class Call(Request):
@@ -79,10 +69,8 @@ class Route(APIRoute):
         async def guarded(request: Request) -> Response:
             call = Call(request.scope, request.receive)
             call.service, load = request.app.state.service, request.app.state.load
-            load.requests += 1
             try:
-                if load.requests > call.service.settings.max_requests:
-                    raise Overloaded
+                load.admit()
                 # Before the body, so that a stranger cannot make us read one.
                 call.caller = await call.service.access.identify(bearer(call))
                 if misrouted(call.scope):
@@ -101,8 +89,7 @@ class Route(APIRoute):
             except Exception as error:
                 return problem_reply(as_problem(error))
             finally:
-                load.requests -= 1
-                load.body_bytes -= call.body_bytes
+                load.release(call.body_bytes)
 
         async def observed(request: Request) -> Response:
             start, given = time.perf_counter(), request.headers.get("x-request-id", "")
@@ -141,12 +128,7 @@ async def _read(call: Call, load: Load) -> dict[str, Any] | None:
     async for chunk in call.stream():
         body += chunk
         call.body_bytes += len(chunk)
-        load.body_bytes += len(chunk)
-        if len(body) > limits.BODY_BYTES:
-            raise BodyTooLarge
-        # Large bodies give way first, so that they cannot keep small ones out.
-        if load.body_bytes > MOST_BODY_BYTES_AT_ONCE and len(body) > MOST_BODY_BYTES_AT_ONCE // load.requests:
-            raise Overloaded
+        load.take(len(chunk), len(body))
     return parse(body) if body else None
 
 

@@ -17,7 +17,7 @@ from syncledger.console.addresses import ROOT, SIGN_IN, address
 from syncledger.console.rendering import render
 from syncledger.domain import limits
 from syncledger.domain.access import Actor, Caller, Role
-from syncledger.domain.problems import BodyTooLarge, Forbidden, InvalidRequest, Overloaded, Problem, Unauthenticated
+from syncledger.domain.problems import BodyTooLarge, Forbidden, InvalidRequest, Problem, Unauthenticated
 from syncledger.domain.values import fingerprint_of
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
@@ -74,10 +74,8 @@ class Route(APIRoute):
             visit = Visit(request.scope, request.receive)
             visit.service, load = request.app.state.service, request.app.state.load
             visit.token, visit.fields = visit.cookies.get(COOKIE, ""), {}
-            load.requests += 1
             try:
-                if load.requests > visit.service.settings.max_requests:
-                    raise Overloaded
+                load.admit()
                 if self.path != SIGN_IN:
                     visit.caller = await visit.service.sessions.caller(visit.token)
                 if visit.method == "POST":
@@ -86,7 +84,7 @@ class Route(APIRoute):
             except Exception as error:
                 response = _failure(visit, error)
             finally:
-                load.requests -= 1
+                load.release()
             response.headers.update(_HEADERS)
             return response
 
