@@ -5,6 +5,7 @@ from typing import get_args
 
 from syncledger.api.views.events import EVENT_DATA
 from syncledger.domain.events import EventType
+from syncledger.domain.frozen import Frozen
 from syncledger.domain.problems import BY_CODE
 from tests.support.contract import DESCRIPTION
 
@@ -19,6 +20,10 @@ def test_the_committed_description_is_current():
 
 def test_the_service_serves_it(stack, http):
     assert http.get(f"{stack.url}/openapi.json").json() == DESCRIPTION
+
+
+def test_it_has_just_the_fields_of_the_frozen_decision():
+    assert tuple(DESCRIPTION["components"]["schemas"]["FrozenDecision"]["required"]) == Frozen.__struct_fields__
 
 
 def test_operation_ids_are_distinct():

@@ -1,7 +1,4 @@
 import re
-import shlex
-import subprocess
-from pathlib import Path
 
 import networkx
 import typer.main
@@ -9,22 +6,7 @@ import typer.main
 from syncledger.cli.errors import Exit
 from syncledger.cli.main import app
 from tests.commands.terminal import environment
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def follow(page, folder, env):
-    """Runs the page's blocks in one shell. Each `# =>` line must be printed, in that order."""
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    script = "\n".join(code if kind == "sh" else f"python -c {shlex.quote(code)}" for kind, code in blocks)
-    shell = ["bash", "-euo", "pipefail", "-c", script]
-    done = subprocess.run(shell, env=env, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-    promised = re.findall(r"^# => (.*)$", script, re.MULTILINE)
-    assert promised
-    printed = iter(done.stdout.splitlines())
-    assert [line for line in promised if line not in printed] == [], done.stdout
+from tests.support.pages import DOCS, follow
 
 
 def test_the_engineers_how_to(project, tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import suppress
 
 from tests.commands.terminal import command, environment, run, run_json
-from tests.commands.test_how_tos import follow
+from tests.support.pages import follow
 from tests.support.waiting import eventually
 
 OFFLINE = {"URL": "", "KEY": ""}

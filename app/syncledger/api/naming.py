@@ -9,7 +9,6 @@ from pydantic import create_model
 
 from syncledger.api.views.decisions import Readback, ReceiptOutcome
 from syncledger.api.views.events import EVENT_DATA
-from syncledger.api.views.proposals import ElementChange
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.graph import elements
 from syncledger.db.paging import Order
@@ -19,6 +18,7 @@ from syncledger.domain.frozen import Verdict
 from syncledger.domain.problems import BY_CODE
 from syncledger.domain.proposals import ProposalStatus
 from syncledger.workflow import audit
+from syncledger.workflow.preview import ChangeKind
 
 Schema = dict[str, Any]
 SCHEMAS = "#/components/schemas/"
@@ -30,7 +30,7 @@ _LITERALS = {
     "CancellationOutcome": decisions.CancellationOutcome,
     "DecisionEffect": decisions.DecisionEffect,
     "DecisionState": decisions.DecisionState,
-    "ElementChange": ElementChange,
+    "ElementChange": ChangeKind,
     "ElementKind": elements.Kind,
     "EventType": EventType,
     "FindingKind": audit.Kind,

@@ -23,7 +23,6 @@ _COLOURS = {"+": "green", "~": "yellow", "-": "red", "!": "red"}
 
 def preview_of(client: Client, proposal: ProposalView) -> PreviewView | None:
     """None if it is closed, or if the Graph is down, which must not stop a review."""
-
     try:
         return client.preview(proposal["id"]) if proposal["status"] == "open" else None
     except AuthorityUnavailable:

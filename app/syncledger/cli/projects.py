@@ -1,6 +1,6 @@
 """`projects`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,9 +8,6 @@ from syncledger.cli.connecting import Json, connect
 from syncledger.cli.errors import CommandFailed
 from syncledger.cli.output import columns, fields, listing, result
 from syncledger.domain.problems import NotFound
-
-if TYPE_CHECKING:
-    from syncledger.api.views.projects import ProjectView
 
 commands = typer.Typer(help="Create projects and set their policy.", no_args_is_help=True)
 Id = Annotated[str, typer.Argument(envvar="SYNCLEDGER_PROJECT", metavar="PROJECT")]
@@ -28,7 +25,7 @@ def list_projects(as_json: Json = False) -> None:
 @commands.command()
 def show(id: Id, as_json: Json = False) -> None:
     """Show a project's policy and backlog."""
-    _print(connect(id).get_project(), as_json)
+    result(connect(id).get_project(), as_json, fields)
 
 
 @commands.command()
@@ -38,7 +35,7 @@ def create(id: Id, scopes: Scopes = None, authorities: Authorities = None, as_js
     try:
         client.get_project()
     except NotFound:
-        _print(client.put_project(scopes=scopes, authorities=authorities), as_json)
+        result(client.put_project(scopes=scopes, authorities=authorities), as_json, fields)
     else:
         raise CommandFailed(f"The project {id} exists. Change it with `projects update` or `projects register`.")
 
@@ -46,7 +43,7 @@ def create(id: Id, scopes: Scopes = None, authorities: Authorities = None, as_js
 @commands.command()
 def update(
     id: Id,
-    mode: Annotated[str | None, typer.Option(help="Who writes the stores.")] = None,
+    mode: Annotated[Literal["direct", "executor"] | None, typer.Option(help="Who writes the stores.")] = None,
     recovery: Annotated[Literal["manual", "automatic"] | None, typer.Option(help="Who retries.")] = None,
     baseline: Annotated[Literal["elements", "graph"] | None, typer.Option(help="What makes a proposal stale.")] = None,
     self_review: Annotated[bool | None, typer.Option(help="Whether an author may approve.")] = None,
@@ -58,7 +55,7 @@ def update(
     client.get_project()  # or a mistyped id would create one
     named = {"mode": mode, "recovery": recovery, "baseline": baseline, "allow_self_review": self_review}
     policy = {name: value for name, value in named.items() if value is not None}
-    _print(client.put_project(authorities=authorities, policy=policy), as_json)
+    result(client.put_project(authorities=authorities, policy=policy), as_json, fields)
 
 
 @commands.command()
@@ -72,7 +69,3 @@ def register(
     client = connect(id)
     registration = client.put_registration(active=not revoke, scopes=scopes or client.get_project()["scopes"])
     result(registration, as_json, fields)
-
-
-def _print(project: "ProjectView", as_json: bool) -> None:
-    result(project, as_json, fields)

@@ -76,14 +76,14 @@ class Proposing(Routes):
         idempotency_key: str | None = None,
     ) -> Request[ProposalView]:
         """Writes no store. Give an `idempotency_key` to file it only once across restarts of your own process."""
-        body: dict[str, Any] = {
+        body = {
             "title": title,
             "evidence_ids": evidence_ids,
             "changes": changes,
             "graph": graph,
             "scope": scope,
+            "ordering_keys": ordering_keys or {},
         }
-        body["ordering_keys"] = ordering_keys or {}
         return creating(self._path("proposals"), body, idempotency_key)
 
     @call

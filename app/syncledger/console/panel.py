@@ -22,7 +22,8 @@ from syncledger.domain.frozen import read_frozen
 from syncledger.domain.problems import NotFound, Problem
 from syncledger.domain.review import Case, Review, objection
 from syncledger.domain.values import canonical, fingerprint_of
-from syncledger.workflow.dossiers import ChangeKind, Cover
+from syncledger.workflow.dossiers import Cover
+from syncledger.workflow.preview import ChangeKind
 from syncledger.workflow.proposals import may_amend
 
 T = TypeVar("T")

@@ -9,7 +9,8 @@ import msgspec
 
 from syncledger.authorities.graph.elements import Element, Ref
 from syncledger.console.layout import arrange
-from syncledger.workflow.dossiers import ChangeKind, ElementChange
+from syncledger.workflow.dossiers import ElementChange
+from syncledger.workflow.preview import ChangeKind
 
 MOST_NODES, MOST_EDGES = 12, 16  # more could not be read
 NODE_WIDTH, NODE_HEIGHT = 172, 48

@@ -16,15 +16,14 @@ from syncledger.db.failures import StoreFailure
 from syncledger.db.paging import Paging, cursor_at
 from syncledger.domain.decisions import Decision
 from syncledger.domain.problems import NotFound
-from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH, Project
+from syncledger.domain.projects import FOUNDATION, GRAPH, Project
 from syncledger.domain.proposals import Proposal
 from syncledger.ledger import decisions, projects, proposals
 from syncledger.workflow.compensation import committed_transitions
 from syncledger.workflow.link import Link
-from syncledger.workflow.preview import Previews, Staleness
+from syncledger.workflow.preview import ChangeKind, Previews, Staleness
 from syncledger.workflow.proposals import Filed
 
-ChangeKind = Literal["added", "changed", "removed", "unchanged"]
 # Where a "before" comes from: the store as it is now, the store's own history, or nowhere.
 Basis = Literal["today", "committed", "filed"]
 
@@ -62,7 +61,7 @@ class Dossier:
     elements: Mapping[Ref, ElementChange] = field(default_factory=dict)
     memory_basis: Basis = "filed"
     memories: list[MemoryChange] = field(default_factory=list)
-    others: Mapping[str, Raw] = field(default_factory=dict)  # changes that only their own authority understands
+    further: Mapping[str, Raw] = field(default_factory=dict)  # changes that only their own authority understands
     stale: list[Staleness] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # authorities that could not tell us
 
@@ -86,11 +85,12 @@ class Dossiers:
     async def of(self, cover: Cover) -> Dossier:
         async with self._ledger.read() as tx:
             bodies = await proposals.bodies_of(tx, cover.proposal)
-        dossier = Dossier(others={name: body for name, body in bodies.items() if name not in BUNDLED})
+        filed = Filed(cover.proposal, bodies)
+        dossier = Dossier(further=filed.further_bodies)
         if cover.proposal.status == "open":
-            await self._foresee(dossier, Filed(cover.proposal, bodies))
+            await self._foresee(dossier, filed)
         elif cover.decision and cover.decision.verdict == "approve":
-            await self._recall(dossier, Filed(cover.proposal, bodies), cover.decision)
+            await self._recall(dossier, filed, cover.decision)
         if GRAPH in bodies and dossier.graph_basis == "filed":
             dossier.elements = _elements_as_filed(graph.read_change(bodies[GRAPH]))
         if FOUNDATION in bodies and dossier.memory_basis != "today":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec import Raw
 
@@ -18,6 +19,8 @@ from syncledger.domain.proposals import Proposal
 from syncledger.ledger import evidence, projects
 from syncledger.workflow.link import Link
 from syncledger.workflow.proposals import Filed
+
+ChangeKind = Literal["added", "changed", "removed", "unchanged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,7 @@ class Previews:
             project = await projects.find(tx, proposal.project)
             cited = await evidence.citations(tx, proposal.project, proposal.evidence_ids)
         assert project
-        preview = Preview(proposal, {name: change.body for name, change in filed.further.items()})
+        preview = Preview(proposal, filed.further_bodies)
         for index, id in enumerate(proposal.evidence_ids):
             if cited[id].withdrawal:
                 preview.stale.append(Staleness(f"/evidence_ids/{index}", EvidenceWithdrawn.code, "It was withdrawn."))

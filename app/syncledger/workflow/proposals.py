@@ -50,13 +50,16 @@ class Filed:
     bodies: Mapping[str, Raw]  # each authority's change
 
     @property
-    def further(self) -> dict[str, Change]:
+    def further_bodies(self) -> dict[str, Raw]:
         """The changes that only their own authorities understand."""
+        return {name: body for name, body in self.bodies.items() if name not in BUNDLED}
+
+    @property
+    def further(self) -> dict[str, Change]:
         fingerprints = self.proposal.change_fingerprints
         return {
             name: Change(fingerprints[name], body, self.proposal.keys_of(name))
-            for name, body in self.bodies.items()
-            if name not in BUNDLED
+            for name, body in self.further_bodies.items()
         }
 
 

@@ -23,6 +23,7 @@ class BaselineView(TypedDict):
     fingerprint: str
 
 
+# `Frozen` again, since a type checker can read only a TypedDict that is spelled out.
 class FrozenDecisionView(TypedDict):
     """Sent as the very bytes that `fingerprint` was taken of."""
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from syncledger.api.views.picking import picked
 from syncledger.workflow.audit import Audit, Finding, Kind
 from syncledger.workflow.link import Link
 from syncledger.workflow.recovery import Recovered
@@ -66,4 +67,4 @@ def audit_view(audit: Audit, repaired: Sequence[Finding] = ()) -> AuditView:
 
 
 def _finding_views(findings: Sequence[Finding]) -> list[FindingView]:
-    return [cast(FindingView, {name: getattr(each, name) for name in FindingView.__annotations__}) for each in findings]
+    return [picked(FindingView, each) for each in findings]

@@ -7,6 +7,7 @@ from typing import Annotated, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from syncledger.api.views.picking import picked
 from syncledger.authorities.foundation.rules import Registration
 from syncledger.domain.access import ApiKey, Caller, Member, Role
 from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
@@ -109,7 +110,7 @@ def policy_revision_view(revision: PolicyRevision) -> PolicyRevisionView:
 
 
 def registration_view(registration: Registration) -> RegistrationView:
-    return {"active": registration.active, "scopes": list(registration.scopes)}
+    return picked(RegistrationView, registration)
 
 
 def caller_view(caller: Caller) -> CallerView:
@@ -118,8 +119,8 @@ def caller_view(caller: Caller) -> CallerView:
 
 
 def key_view(key: ApiKey) -> KeyView:
-    return cast(KeyView, {name: getattr(key, name) for name in KeyView.__annotations__})
+    return picked(KeyView, key)
 
 
 def member_view(member: Member) -> MemberView:
-    return cast(MemberView, {name: getattr(member, name) for name in MemberView.__annotations__})
+    return picked(MemberView, member)

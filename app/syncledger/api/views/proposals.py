@@ -1,7 +1,7 @@
 """Evidence, proposals and previews."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, NotRequired, cast
+from typing import Annotated, Any, NotRequired, cast
 
 import msgspec
 from pydantic import Field
@@ -9,13 +9,12 @@ from typing_extensions import TypedDict
 
 from syncledger.api.views.decisions import BaselineView
 from syncledger.api.views.graphs import EdgeValue, NodeValue, value_view
+from syncledger.api.views.picking import picked
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.graph.elements import Kind, Op
 from syncledger.domain.proposals import Evidence, Proposal, ProposalStatus
-from syncledger.workflow.preview import Preview
+from syncledger.workflow.preview import ChangeKind, Preview
 from syncledger.workflow.proposals import Filed
-
-ElementChange = Literal["added", "changed", "removed", "unchanged"]
 
 
 class WithdrawalView(TypedDict):
@@ -90,7 +89,7 @@ class ProposalView(ProposalSummaryView):
 class ElementPreviewView(TypedDict):
     kind: Kind
     id: str
-    change: ElementChange
+    change: ChangeKind
     before: NodeValue | EdgeValue | None
     after: NodeValue | EdgeValue | None
 
@@ -125,11 +124,11 @@ class _Operations(msgspec.Struct):
 
 
 def evidence_view(evidence: Evidence) -> EvidenceView:
-    return cast(EvidenceView, {name: getattr(evidence, name) for name in EvidenceView.__annotations__})
+    return picked(EvidenceView, evidence)
 
 
 def proposal_summary_view(proposal: Proposal) -> ProposalSummaryView:
-    return cast(ProposalSummaryView, {name: getattr(proposal, name) for name in ProposalSummaryView.__annotations__})
+    return picked(ProposalSummaryView, proposal)
 
 
 def proposal_view(filed: Filed) -> ProposalView:
