@@ -9,6 +9,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 
 from syncledger.api.description import describe
+from syncledger.api.heap import map_large_blocks
+from syncledger.api.load import Load
 from syncledger.api.replies import problem_reply
 from syncledger.api.routes import (
     decisions,
@@ -25,7 +27,7 @@ from syncledger.api.routes import (
     proposals,
     reviews,
 )
-from syncledger.api.routing import Load
+from syncledger.api.routing import misrouted
 from syncledger.api.streaming import close_on_shutdown
 from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
@@ -83,8 +85,9 @@ def create_app() -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
+    map_large_blocks()
     app.state.service = service = Service(settings)
-    app.state.load = Load()
+    app.state.load = Load(settings.max_requests)
     close_on_shutdown(service.feed)
     async with service.running():
         yield
@@ -95,4 +98,6 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
 
 
 async def _no_such_method(request: Request, error: Exception) -> Response:
+    if misrouted(request.scope):
+        return problem_reply(NotFound())
     return problem_reply(MethodNotAllowed(), getattr(error, "headers", None))

@@ -9,16 +9,16 @@ from pydantic import create_model
 
 from syncledger.api.views.decisions import Readback, ReceiptOutcome
 from syncledger.api.views.events import EVENT_DATA
-from syncledger.api.views.proposals import ElementChange
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.graph import elements
 from syncledger.db.paging import Order
 from syncledger.domain import decisions, projects, records
 from syncledger.domain.events import EventType
 from syncledger.domain.frozen import Verdict
-from syncledger.domain.problems import Problem
+from syncledger.domain.problems import BY_CODE
 from syncledger.domain.proposals import ProposalStatus
 from syncledger.workflow import audit
+from syncledger.workflow.preview import ChangeKind
 
 Schema = dict[str, Any]
 SCHEMAS = "#/components/schemas/"
@@ -30,7 +30,7 @@ _LITERALS = {
     "CancellationOutcome": decisions.CancellationOutcome,
     "DecisionEffect": decisions.DecisionEffect,
     "DecisionState": decisions.DecisionState,
-    "ElementChange": ElementChange,
+    "ElementChange": ChangeKind,
     "ElementKind": elements.Kind,
     "EventType": EventType,
     "FindingKind": audit.Kind,
@@ -50,7 +50,7 @@ _LITERALS = {
     "Verdict": Verdict,
 }
 _ENUMS = {name: list(get_args(literal)) for name, literal in _LITERALS.items()}
-_ENUMS["ProblemCode"] = sorted(problem.code for problem in Problem.__subclasses__())
+_ENUMS["ProblemCode"] = sorted(BY_CODE)
 _ENUM_NAMES = {frozenset(values): name for name, values in _ENUMS.items()}
 _REMARKS = {"title", "description", "default", "examples"}
 

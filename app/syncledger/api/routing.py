@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
@@ -11,12 +10,20 @@ from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
+from syncledger.api.load import Load
 from syncledger.api.parsing import parse, pointer_to
 from syncledger.api.replies import Reply, field_errors, problem_reply
 from syncledger.domain import limits
 from syncledger.domain.access import Caller
-from syncledger.domain.problems import BodyTooLarge, InvalidRequest, Overloaded, Unauthenticated, refuse_if_any
+from syncledger.domain.problems import (
+    BodyTooLarge,
+    InvalidRequest,
+    NotFound,
+    Unauthenticated,
+    refuse_if_any,
+)
 from syncledger.domain.values import new_id
 from syncledger.telemetry.logs import request_id
 from syncledger.telemetry.metrics import REQUEST_SECONDS
@@ -24,16 +31,7 @@ from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
 
 PROJECT = "/v1/projects/{project}"
-MOST_BODY_BYTES_AT_ONCE = 4 * limits.BODY_BYTES
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
-
-
-@dataclass(slots=True)
-class Load:
-    """What one worker is busy with."""
-
-    requests: int = 0
-    body_bytes: int = 0
 
 
 class Call(Request):
@@ -41,14 +39,19 @@ class Call(Request):
 
     service: Service
     caller: Caller
-    raw = b""
+    body_bytes = 0
     parsed: Any = None
 
     async def body(self) -> bytes:
-        return self.raw
+        """The bytes are not kept. FastAPI only wants to know whether there were any."""
+        return b"" if self.parsed is None else b"{}"
 
     async def json(self) -> Any:
         return self.parsed
+
+    def forget_body(self) -> None:
+        """For a route that has frozen a body's values. FastAPI would keep the parsed ones until it has answered."""
+        self.parsed.clear()
 
 
 class Route(APIRoute):
@@ -66,17 +69,16 @@ class Route(APIRoute):
         async def guarded(request: Request) -> Response:
             call = Call(request.scope, request.receive)
             call.service, load = request.app.state.service, request.app.state.load
-            load.requests += 1
-            body = bytearray()
             try:
-                if load.requests > call.service.settings.max_requests:
-                    raise Overloaded
+                load.admit()
                 # Before the body, so that a stranger cannot make us read one.
                 call.caller = await call.service.access.identify(bearer(call))
+                if misrouted(call.scope):
+                    raise NotFound
                 if call.scope["query_string"]:
                     _refuse_unknown(call, known_parameters)
                 if call.method != "GET":
-                    await _read(call, body, load)
+                    call.parsed = await _read(call, load)
                 if call.parsed and not self.body_field:
                     refuse_if_any((pointer_to((name,)), "This route takes no body.") for name in call.parsed)
                 return await handle(call)
@@ -87,8 +89,7 @@ class Route(APIRoute):
             except Exception as error:
                 return problem_reply(as_problem(error))
             finally:
-                load.requests -= 1
-                load.body_bytes -= len(body)
+                load.release(call.body_bytes)
 
         async def observed(request: Request) -> Response:
             start, given = time.perf_counter(), request.headers.get("x-request-id", "")
@@ -112,19 +113,23 @@ def bearer(call: Call) -> str:
     return secret.strip()
 
 
-async def _read(call: Call, body: bytearray, load: Load) -> None:
+def misrouted(scope: Scope) -> bool:
+    """Routing takes an escaped slash for a real one and drops a final line break, so an id could choose the route."""
+    escaped = scope["raw_path"].upper()
+    template = getattr(scope.get("route"), "path", "")
+    without_slashes = template.count("/") + (not template.endswith(":path}"))
+    return escaped.endswith(b"%0A") or b"%2F" in b"/".join(escaped.split(b"/")[:without_slashes])
+
+
+async def _read(call: Call, load: Load) -> dict[str, Any] | None:
     if int(call.headers.get("content-length", 0)) > limits.BODY_BYTES:
         raise BodyTooLarge
+    body = bytearray()
     async for chunk in call.stream():
         body += chunk
-        load.body_bytes += len(chunk)
-        if len(body) > limits.BODY_BYTES:
-            raise BodyTooLarge
-        # Large bodies give way first, so that they cannot keep small ones out.
-        if load.body_bytes > MOST_BODY_BYTES_AT_ONCE and len(body) > MOST_BODY_BYTES_AT_ONCE // load.requests:
-            raise Overloaded
-    call.raw = bytes(body)
-    call.parsed = parse(call.raw) if body else None
+        call.body_bytes += len(chunk)
+        load.take(len(chunk), len(body))
+    return parse(body) if body else None
 
 
 def _query_names(dependant: Dependant) -> Iterator[str]:
