@@ -122,21 +122,28 @@ class FoundationDatabase(_FromEnvironment):
     foundation_url: PostgresUrl
 
 
-class FoundationSettings(FoundationDatabase):
+class ProcessSettings(_FromEnvironment):
+    """For every command that keeps running."""
+
+    authority_timeout: Seconds = 5
+    traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk")] = False
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
+
+
+class FoundationSettings(FoundationDatabase, ProcessSettings):
     """For `foundation serve`."""
 
     foundation_token: BearerKey
-    authority_timeout: Seconds = 5
 
 
-class Settings(_FromEnvironment):
+class Settings(ProcessSettings):
     database_url: PostgresUrl | None = None
     foundation_url: Annotated[SecretStr, _secretly(_store_url)] | None = None
     foundation_token: BearerKey | None = None
     graph_url: PostgresUrl | None = None
     authorities: Annotated[dict[Annotated[str, AfterValidator(authority_name)], Remote], NoDecode] = {}
     admin_key: BearerKey | None = None
-    authority_timeout: Seconds = 5
     ledger_timeout: Seconds = 5
     claim_seconds: float = Field(default=30, le=86_400)
     run_executor: bool = False
@@ -147,7 +154,6 @@ class Settings(_FromEnvironment):
     oidc_refresh_seconds: Seconds = 300
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []
     mcp: Annotated[bool, _needs_extra("mcp", "mcp")] = False
-    traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk")] = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

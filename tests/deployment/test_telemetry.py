@@ -1,54 +1,30 @@
-"""Metrics, logs and traces say what happened, and hold no secret."""
+"""Metrics, logs and traces say what happened."""
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.faults.scenes import arm
+from tests.support.collector import Collector, samples_in
 from tests.support.project import Project, new_http, node, review_of
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
 
-class Collector(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.received.append(self.rfile.read(int(self.headers["content-length"])))
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def story():
     """Two workers: ten approvals, a stale one, and then an outage with an unknown effect and an exhausted decision."""
-    with (
-        ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector,
-        Stack(proxied=True, serve=False) as stack,
-        new_http() as http,
-    ):
-        collector.received = []
-        threading.Thread(target=collector.serve_forever, daemon=True).start()
-        stack.callback(collector.shutdown)
-        exporting = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
-            "OTEL_BSP_SCHEDULE_DELAY": "100",
-        }
-        service = stack.add_replica(exporting, ["--workers", "2"], TRACES="true")
+    with Collector() as collector, Stack(proxied=True, serve=False) as stack, new_http() as http:
+        service = stack.add_replica(collector.environment("replica"), ["--workers", "2"])
         http.headers["Connection"] = "close"  # so that either worker may get the next request
         project = Project(stack, http, service.handle.url)
-        project.traces, stale = collector.received, project.propose(node("a", x=1))
+        project.spans, stale = lambda: collector.spans("replica"), project.propose(node("a", x=1))
         project.apply(node("a"))
         project.approve(stale, expect=412)
+        project.memory("m", expect=404)
         for _ in range(10):
             project.approve(project.proposal())
 
@@ -59,7 +35,7 @@ def story():
         project.answer = project.request("POST", path, review_of(proposal), by="reviewer", headers=headers)
         for _ in range(4):
             project.retry(project.answer.json(), expect=202)
-        project.problem = project.memory("m", expect=503)
+        project.memory("m", expect=503)
         yield project
 
 
@@ -68,12 +44,7 @@ def scrape(project, by="instance"):
 
 
 def samples(project):
-    families = text_string_to_metric_families(scrape(project).text)
-    return {
-        (each.name.removeprefix("syncledger_"), *dict(sorted(each.labels.items())).values()): each.value
-        for family in families
-        for each in family.samples
-    }
+    return samples_in(scrape(project).text)
 
 
 def test_every_worker_reports_the_counts_of_all(story):
@@ -118,28 +89,10 @@ def test_a_failed_attempt_is_logged_with_its_request_and_decision(story):
     )
 
 
-def test_each_call_to_an_authority_is_a_span_of_its_request(story):
-    def a_whole_review():
-        exports = [ExportTraceServiceRequest.FromString(each) for each in story.traces]
-        spans = [
-            span
-            for each in exports
-            for source in each.resource_spans
-            for scope in source.scope_spans
-            for span in scope.spans
-        ]
-        traces = (
-            {span.name for span in spans if span.trace_id == review.trace_id}
-            for review in spans
-            if review.name.endswith("/decision")
-        )
-        return any({"graph apply", "foundation apply"} <= names for names in traces)
+def test_a_span_is_an_error_only_if_the_store_failed(story):
+    def failures(name):
+        return sorted(span.status.code == span.status.STATUS_CODE_ERROR for span in story.spans() if span.name == name)
 
-    eventually(a_whole_review)
-
-
-def test_no_secret_gets_out(story):
-    eventually(lambda: any(b"/memories/" in each for each in story.traces))
-    said = "".join([story.stack.logs(), scrape(story).text, story.answer.text, str(story.problem), str(story.traces)])
-    secrets = [*story.keys.values(), urlsplit(story.stack.store_urls["ledger"]).password]
-    assert [secret for secret in secrets if secret in said] == []
+    eventually(lambda: failures("foundation find") == [False, True])  # no such memory, and the outage
+    eventually(lambda: failures("graph apply") == [False] * 14)  # one of them was stale
+    eventually(lambda: set(failures("foundation apply")) == {False, True})

@@ -122,18 +122,17 @@ class Stack(ExitStack):
             self.url = self.service.handle.url
 
     def add_replica(self, environment=None, options=(), **settings):
+        return self._start(Server, environment, settings, *options)
+
+    def add_executor(self, environment=None, **settings):
+        return self._start(_Executor, environment, settings)
+
+    def serve_foundation(self, token, environment=None, **settings):
+        return self._start(_FoundationServer, environment, settings | {"FOUNDATION_TOKEN": token})
+
+    def _start(self, kind, environment, settings, *options):
         variables = {f"SYNCLEDGER_{name}": value for name, value in (self.settings | settings).items()}
-        return self.adopt(Server(variables | (environment or {}), self.folder / "service.log", *options))
-
-    def add_executor(self):
-        variables = {f"SYNCLEDGER_{name}": value for name, value in self.settings.items()}
-        return self.adopt(_Executor(variables, self.folder / "service.log"))
-
-    def serve_foundation(self, token):
-        variables = {
-            f"SYNCLEDGER_{name}": value for name, value in (self.settings | {"FOUNDATION_TOKEN": token}).items()
-        }
-        return self.adopt(_FoundationServer(variables, self.folder / "service.log"))
+        return self.adopt(kind(variables | (environment or {}), self.folder / "service.log", *options))
 
     def adopt(self, server):
         process = Process(server)

@@ -27,7 +27,7 @@ def serve(
 @commands.command()
 def executor() -> None:
     """Deliver the decisions of projects in executor mode. Run as many as you like."""
-    from syncledger.cli.serving import execute
+    from syncledger.cli.executing import execute
 
     on_sigterm(Exit.DONE)
     execute()

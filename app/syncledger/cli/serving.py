@@ -1,9 +1,7 @@
-"""`serve` and `migrate`."""
+"""`serve` and `migrate`, for the service and for Foundation alone."""
 
 import asyncio
 import gc
-import logging
-import logging.config
 import math
 import multiprocessing
 import os
@@ -16,52 +14,47 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar
 
 import typer
 import uvicorn
 from alembic.util import CommandError
 from fastapi import FastAPI
-from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from syncledger.api.app import create_app
-from syncledger.authorities.foundation.remote import foundation_app
+from syncledger.authorities.foundation.app import foundation_app
 from syncledger.cli.errors import CommandFailed
+from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
 from syncledger.db.database import Database
-from syncledger.db.event_loop import EventLoop
-from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.migrations import UnfitDatabase, upgrade
 from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
 from syncledger.settings import PREFIX, FoundationDatabase, FoundationSettings, Settings
 from syncledger.telemetry import logs, metrics
-from syncledger.workflow.service import SCHEMAS, Service
-
-T = TypeVar("T")
+from syncledger.workflow.service import SCHEMAS
 
 
 def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
-    settings = _settings()
+    settings = read(Settings)
     _require_free(host, port)
     with ExitStack() as stack:
         if settings.store_urls:
             if data_dir:
                 raise CommandFailed(f"--data-dir is for embedded databases, but {PREFIX}DATABASE_URL is set.")
-            asyncio.run(_require_schema(settings))
+            asyncio.run(require_schema(settings))
             if not settings.admin_key:
                 typer.echo(f"No {PREFIX}ADMIN_KEY is set, so only keys minted earlier will work.")
         else:
             folder = (data_dir or default_folder()).resolve()
             os.environ.update(environment_of(stack.enter_context(embedded(folder))))
             os.environ.setdefault(PREFIX + "RUN_EXECUTOR", "true")
-            upgrade_all(_settings().store_urls)
+            upgrade_all(read(Settings).store_urls)
             typer.echo(f"Data: {folder}")
             if not settings.admin_key:
                 os.environ[PREFIX + "ADMIN_KEY"] = kept_secret(folder / "admin.key")
-                _settings()  # the file may have been edited
+                read(Settings)  # the file may have been edited
                 key_file = shlex.quote(str(folder / "admin.key"))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         if workers > 1:
@@ -71,17 +64,18 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
 
 
 def serve_foundation(host: str, port: int) -> None:
-    settings = _read(FoundationSettings)
+    settings = read(FoundationSettings)
     _require_free(host, port)
     database = Database(SCHEMAS[FOUNDATION], settings.foundation_url.get_secret_value(), settings.authority_timeout)
-    app = foundation_app(database, settings.foundation_token.get_secret_value())
+    app = foundation_app(database, settings.foundation_token.get_secret_value(), settings.traces)
+    expose_metrics(settings)
     typer.echo(f"Serving Foundation on {_address(host, port)}")
     gc.freeze()
     _listen(lambda: app, host, port, 1, settings.authority_timeout)
 
 
 def migrate_foundation() -> None:
-    upgrade_all({FOUNDATION: _read(FoundationDatabase).foundation_url.get_secret_value()})
+    upgrade_all({FOUNDATION: read(FoundationDatabase).foundation_url.get_secret_value()})
     typer.echo(f"Up to date: {FOUNDATION}")
 
 
@@ -115,29 +109,8 @@ def worker() -> FastAPI:
     return with_console(create_app())
 
 
-def execute() -> None:
-    settings = _settings().model_copy(update={"run_executor": True})
-    if not settings.store_urls:
-        raise CommandFailed(
-            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. On embedded databases, `serve` executes."
-        )
-
-    async def until_stopped() -> None:
-        await _require_schema(settings)
-        stopped = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-        async with Service(settings).running():
-            typer.echo("Executing")
-            await stopped.wait()
-
-    logging.config.dictConfig(logs.CONFIG)
-    with asyncio.Runner(loop_factory=EventLoop) as runner:
-        runner.run(until_stopped())
-
-
 def migrate() -> None:
-    urls = _settings().store_urls
+    urls = read(Settings).store_urls
     if not urls:
         raise CommandFailed(
             f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. `serve` migrates embedded ones itself."
@@ -159,23 +132,6 @@ def environment_of(clusters: Clusters) -> dict[str, str]:
     return {PREFIX + "DATABASE_URL": clusters.ledger.url, PREFIX + "FOUNDATION_URL": clusters.foundation.url}
 
 
-def _settings() -> Settings:
-    return _read(Settings)
-
-
-def _read(kind: Callable[..., T]) -> T:
-    try:
-        return kind()
-    except ValidationError as invalid:
-        raise CommandFailed("; ".join(map(_fault, invalid.errors()))) from None
-
-
-def _fault(error: Mapping[str, Any]) -> str:
-    variable = "__".join(str(name).upper() for name in error["loc"] if name != "[key]")
-    message: str = "must be set" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
-    return f"{PREFIX}{variable} {message}" if variable else message
-
-
 def upgrade_all(urls: Mapping[str, str]) -> None:
     for name, url in urls.items():
         try:
@@ -185,20 +141,6 @@ def upgrade_all(urls: Mapping[str, str]) -> None:
             raise CommandFailed(f"cannot migrate the {name} database: {cause}") from None
         except CommandError:
             raise CommandFailed(f"the {name} database was written by a newer syncledger. Upgrade this one.") from None
-
-
-async def _require_schema(settings: Settings) -> None:
-    """A ledger that is merely down is no reason not to start; /readyz reports it."""
-    ledger = Database(SCHEMAS["ledger"], settings.store_urls["ledger"], settings.ledger_timeout)
-    logging.disable()  # the refusal below says it in one line
-    try:
-        await ledger.check()
-    except StoreFailure as failure:
-        if failure.cause is Cause.SCHEMA:
-            raise CommandFailed(failure) from None
-    finally:
-        logging.disable(logging.NOTSET)
-        await ledger.close()
 
 
 def _require_free(host: str, port: int) -> None:

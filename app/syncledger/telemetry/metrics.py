@@ -1,12 +1,15 @@
 """What each process counts. No label holds anything that a caller chooses."""
 
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, start_http_server
 from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
+
+Measure = Callable[[], Iterable[Metric]]
 
 # Where the workers of one `serve` keep their counts, so that any of them can answer for all.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -26,14 +29,27 @@ REQUEST_SECONDS = Histogram(
 )
 
 
-class _Fixed(Collector):
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self._metrics = metrics
+def count_request(operation: str, status: int, start: float) -> None:
+    REQUEST_SECONDS.labels(operation, f"{status // 100}xx").observe(time.perf_counter() - start)
+
+
+class _Everything(Collector):
+    """What is counted, after what `measure` finds at the time of asking."""
+
+    def __init__(self, measure: Measure) -> None:
+        self._measure = measure
 
     def collect(self) -> Iterable[Metric]:
-        return self._metrics
+        counted = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else _own  # type: ignore[no-untyped-call]
+        return [*self._measure(), *counted.collect()]
 
 
 def exposition(measured: Iterable[Metric]) -> bytes:
-    counted = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else _own  # type: ignore[no-untyped-call]
-    return generate_latest(_Fixed([*measured, *counted.collect()]))
+    return generate_latest(_Everything(lambda: measured))
+
+
+def expose(host: str, port: int, measure: Measure) -> None:
+    """Answers from a thread of its own, for as long as the process lives."""
+    registry = CollectorRegistry()
+    registry.register(_Everything(measure))
+    start_http_server(port, host, registry)

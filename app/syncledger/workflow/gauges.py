@@ -53,8 +53,12 @@ def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: M
         for state in ("stale", "conflict")
     }
     yield _gauge("unacknowledged", "Decisions that ended badly, and that nobody has acknowledged.", ["state"], ended)
+    yield health_gauge(links)
+
+
+def health_gauge(links: Mapping[str, Link]) -> Metric:
     health = {(name,): link.healthy for name, link in links.items() if link.healthy is not None}
-    yield _gauge("authority_up", "Whether the authority is healthy, as this replica sees it.", ["authority"], health)
+    return _gauge("authority_up", "Whether the authority is healthy, as this process sees it.", ["authority"], health)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

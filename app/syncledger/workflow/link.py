@@ -12,7 +12,7 @@ from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain.outcomes import NotSent, Outcome, Unknown
 from syncledger.domain.problems import AuthorityUnavailable, Overloaded
 from syncledger.domain.values import now
-from syncledger.telemetry.calls import observed_call
+from syncledger.telemetry.calls import mark_failed, observed, observed_call
 from syncledger.workflow.batcher import Batcher, weight_of
 
 PROBE_INTERVAL = 1.0
@@ -27,7 +27,8 @@ def is_outage(outcome: Outcome | None) -> bool:
 
 class Link:
     def __init__(self, authority: Authority, timeout: float, most_waiting: int) -> None:
-        self.authority = authority
+        # Health is asked every second. The other two are observed below, with their replay ids and outcomes.
+        self.authority = observed(authority.name, authority, but=("health", "apply", "settle"))
         self.timeout = timeout
         self.outage: NotSent | None = None  # only a failed probe sets it
         self.since: datetime | None = None  # None until the authority was first heard from, or not
@@ -97,6 +98,7 @@ class Link:
 
     def _seen(self, outcomes: list[Outcome]) -> list[Outcome]:
         if any(map(is_outage, outcomes)):
+            mark_failed()
             self._suspect.set()
         else:
             self._answered()

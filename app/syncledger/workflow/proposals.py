@@ -26,6 +26,7 @@ from syncledger.ledger import proposals
 from syncledger.ledger.grounds import grounds_of
 from syncledger.ledger.proposals import Filing
 from syncledger.ledger.tables import idempotency_keys
+from syncledger.telemetry.calls import observed_call
 from syncledger.workflow.batcher import OPERATIONS_PER_WEIGHT, SharedTransaction, weight_of
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.link import Link
@@ -126,7 +127,7 @@ class Proposals:
             return Filed(proposal, await proposals.bodies_of(tx, proposal))
 
     async def _graph_change(self, draft: Draft, operations: list[Operation]) -> tuple[Change, Baseline]:
-        with self._links[GRAPH].observing():
+        with self._links[GRAPH].observing(), observed_call(GRAPH, "neighbourhood"):
             today = await self._neighbourhoods.one(
                 ((draft.project, draft.graph), operations), weight=1 + len(operations) // OPERATIONS_PER_WEIGHT
             )

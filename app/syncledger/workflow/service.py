@@ -16,9 +16,10 @@ from syncledger.authorities.interface import Authority
 from syncledger.authorities.remote.authority import RemoteAuthority
 from syncledger.authorities.remote.line import Line
 from syncledger.db.database import Database
-from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.ledger import tables as ledger_tables
 from syncledger.settings import Remote, Settings
+from syncledger.telemetry.calls import observed
 from syncledger.workflow.access import Access
 from syncledger.workflow.audit import Auditor
 from syncledger.workflow.background import Caretaker, Executor, Loop
@@ -57,6 +58,7 @@ class Service:
         graph = Database(SCHEMAS["graph"], urls["graph"], timeout)
         self._connections: list[Database | Line] = [ledger, graph]
         foundation, memories = self._foundation(settings)
+        memories = observed(FOUNDATION, memories)
         further = (RemoteAuthority(self._line(name, remote, timeout)) for name, remote in settings.authorities.items())
         authorities: list[Authority] = [GraphAuthority(graph), foundation, *further]
         links = {
@@ -73,7 +75,7 @@ class Service:
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
         self.access = Access(ledger, admin_key, tokens_for(settings), self.members)
         self.projects = Projects(ledger, links, memories)
-        self.graphs = GraphReader(graph)
+        self.graphs = observed(GRAPH, GraphReader(graph))
         self.evidence = EvidenceFiles(ledger)
         self.memories = MemoryFiles(ledger, links[FOUNDATION], memories)
         self.proposals = Proposals(ledger, links, self.graphs, memories)

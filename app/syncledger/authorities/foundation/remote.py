@@ -1,23 +1,16 @@
-"""Foundation as its own service, and its memories as they are reached there.
+"""Foundation's memories as they are reached at its own service.
 
 Both ends are this code, so each call's messages are read off the signature of the method that it stands for.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
-from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
-from fastapi import FastAPI
-
-from syncledger.authorities.foundation.authority import FoundationAuthority
-from syncledger.authorities.foundation.memories import Candidate, Memories, Memory, SizedHead, StoredMemories
+from syncledger.authorities.foundation.memories import Candidate, Memories, Memory, SizedHead
 from syncledger.authorities.foundation.rules import MemoryState, Registration
 from syncledger.authorities.remote.line import Line
-from syncledger.authorities.remote.routes import AuthorityRoutes
 from syncledger.authorities.remote.wire import Call
-from syncledger.db.database import Database
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 
@@ -33,27 +26,7 @@ def _call_for(name: str) -> Call[Any, Any]:
     return Call(f"foundation/{name}", tuple[arguments], reply, writes=name not in _READS, believed=True)
 
 
-_CALLS = {name: _call_for(name) for name in vars(Memories) if not name.startswith("_")}
-
-
-def foundation_app(database: Database, token: str) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        await database.close()
-
-    async def answer(name: str, arguments: tuple[Any, ...]) -> Any:
-        return await getattr(StoredMemories(database), name)(*arguments)
-
-    async def check_liveness() -> dict[str, str]:
-        return {"status": "ok"}
-
-    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    routes = AuthorityRoutes(app.router, FoundationAuthority(database), token, database.timeout)
-    for name, call in _CALLS.items():
-        routes.serve(call, partial(answer, name))
-    app.add_api_route("/healthz", check_liveness)
-    return app
+CALLS = {name: _call_for(name) for name in vars(Memories) if not name.startswith("_")}
 
 
 class RemoteMemories(Memories):
@@ -94,5 +67,5 @@ class RemoteMemories(Memories):
         await self._call(Memories.register, registration, keep_revoked)
 
     async def _call(self, method: Callable[Concatenate[Memories, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
-        reply: T = await self._line.call(_CALLS[method.__name__], args)
+        reply: T = await self._line.call(CALLS[method.__name__], args)
         return reply

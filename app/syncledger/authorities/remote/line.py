@@ -9,6 +9,7 @@ from typing import Any
 
 import httpx
 import msgspec
+from opentelemetry import propagate
 
 from syncledger.authorities.remote.answers import UNDECODABLE
 from syncledger.authorities.remote.wire import NAME_HEADER, Call, Failure, Question, Reply
@@ -72,13 +73,14 @@ class Line:
             sent = True  # until now, the store has had nothing to act on
             yield content
 
-        length = {"Content-Length": str(len(content))}
+        headers = {"Content-Length": str(len(content))}
+        propagate.inject(headers)
         try:
             if passed(deadline):
                 raise TimeoutError
             async with (
                 asyncio.timeout_at(deadline),
-                self._http.stream("POST", self._url + call.path, content=sending(), headers=length) as response,
+                self._http.stream("POST", self._url + call.path, content=sending(), headers=headers) as response,
             ):
                 body = bytearray()
                 async for chunk in response.aiter_raw():

@@ -57,7 +57,7 @@ class AuthorityRoutes:
             except StoreFailure as failure:
                 return _json(Failure(failure.cause.value, failure.cause.name, commit_sent=failure.commit_sent), 503)
 
-        self._router.add_api_route(call.path, endpoint, methods=["POST"], include_in_schema=False)
+        self._router.add_api_route(call.path, endpoint, methods=["POST"], name=call.name, include_in_schema=False)
 
     def _turn_away(self, request: Request) -> Response | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")

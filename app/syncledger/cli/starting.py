@@ -1,0 +1,53 @@
+"""The steps by which a process starts. Each fails in one line that says what to mend."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from syncledger.cli.errors import CommandFailed
+from syncledger.db.database import Database
+from syncledger.db.failures import Cause, StoreFailure
+from syncledger.settings import PREFIX, ProcessSettings, Settings
+from syncledger.telemetry import metrics
+from syncledger.workflow.service import SCHEMAS
+
+T = TypeVar("T")
+
+
+def read(settings: Callable[..., T]) -> T:
+    try:
+        return settings()
+    except ValidationError as invalid:
+        raise CommandFailed("; ".join(map(_fault, invalid.errors()))) from None
+
+
+async def require_schema(settings: Settings) -> None:
+    """A ledger that is merely down is no reason not to start; /readyz reports it."""
+    ledger = Database(SCHEMAS["ledger"], settings.store_urls["ledger"], settings.ledger_timeout)
+    logging.disable()  # the refusal below says it in one line
+    try:
+        await ledger.check()
+    except StoreFailure as failure:
+        if failure.cause is Cause.SCHEMA:
+            raise CommandFailed(failure) from None
+    finally:
+        logging.disable(logging.NOTSET)
+        await ledger.close()
+
+
+def expose_metrics(settings: ProcessSettings, measure: metrics.Measure = list) -> None:
+    host, port = settings.metrics_host, settings.metrics_port
+    try:
+        if port:
+            metrics.expose(host, port, measure)
+    except OSError as error:
+        advice = f"Set another {PREFIX}METRICS_PORT or {PREFIX}METRICS_HOST."
+        raise CommandFailed(f"cannot listen on {host}:{port}: {error.strerror}. {advice}") from None
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    variable = "__".join(str(name).upper() for name in error["loc"] if name != "[key]")
+    message: str = "must be set" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
+    return f"{PREFIX}{variable} {message}" if variable else message
