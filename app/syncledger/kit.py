@@ -1,17 +1,18 @@
 """Makes an authority of your own effect on your own PostgreSQL. See docs/authorities.md."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, NoReturn
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
 
 import msgspec
 from fastapi import APIRouter, FastAPI
 from msgspec.structs import replace
-from sqlalchemy import Connection, MetaData, Table, Text, event, func, select, text
+from sqlalchemy import Connection, MetaData, Table, Text, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateSchema
 
+from syncledger.authorities.confinement import confined
 from syncledger.authorities.receipts import Approved, Effects, ReceiptedStore, ReceiptTable
 from syncledger.authorities.remote.answers import fits
 from syncledger.authorities.remote.routes import AuthorityRoutes
@@ -97,7 +98,7 @@ class Authority(ReceiptedStore):
     async def _each(self, tx: AsyncConnection, approved: Sequence[Approved]) -> Effects:
         """Any error but `Refuse` spoils the transaction, and the batch is then split until the item stands alone."""
         await tx.execute(_USUAL_PLANS)
-        with _kept_open(tx):
+        async with confined(tx):
             results = [await self._one(tx, each) if each.step == "change" else _NO_LEASES for each in approved]
         await tx.execute(_CHECK_DEFERRED)
         return Effects(results, {}, (await tx.execute(select(func.clock_timestamp()))).scalar_one())
@@ -132,17 +133,3 @@ def _checked(parameter: str, check: Callable[[str], str], value: str) -> str:
         return check(value)
     except ValueError as error:
         raise ValueError(f"{parameter} {error}") from None
-
-
-@contextmanager
-def _kept_open(tx: AsyncConnection) -> Iterator[None]:
-    def forbid(_: Connection) -> NoReturn:
-        raise RuntimeError("An effect may not commit or roll back: that would part it from its receipt. Raise Refuse.")
-
-    for ending in ("commit", "rollback"):
-        event.listen(tx.sync_connection, ending, forbid)
-    try:
-        yield
-    finally:
-        for ending in ("commit", "rollback"):
-            event.remove(tx.sync_connection, ending, forbid)

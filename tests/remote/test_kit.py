@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -17,6 +18,17 @@ from syncledger.kit import Authority, Refuse
 
 TOKEN = "t" * 32
 DEFERRED = "DEFERRABLE INITIALLY DEFERRED"
+ENDINGS = (
+    "COMMIT",
+    "END",
+    "COMMIT AND CHAIN",
+    "COMMIT; BEGIN",
+    "/* unseen */ ROLLBACK",
+)
+ROLLBACKS = (
+    "rollback and chain; INSERT INTO {table} VALUES ('alone'); COMMIT",
+    "SELECT 1; ABORT; INSERT INTO {table} VALUES ('alone')",
+)
 
 
 async def effect(connection, change, decision):
@@ -33,6 +45,12 @@ async def effect(connection, change, decision):
             await connection.commit()
         case "rolls back":
             await connection.rollback()
+        case sql if sql in ENDINGS:
+            with suppress(DBAPIError, RuntimeError):
+                await connection.execute(text(sql.format(**change)))
+            await connection.execute(text(f"INSERT INTO {change['table']} VALUES ('later')"))
+        case sql if sql in ("COMMIT;", *ROLLBACKS):
+            await connection.execute(text(sql.format(**change)))
         case "returns too much":
             return {"text": "x" * 20_000}
         case "returns no object":
@@ -64,6 +82,7 @@ def url(calm_stack):
     [
         *((bad, NotSent) for bad in ("raises", "sends a NUL", "hides an error", "commits", "rolls back")),
         *((bad, NotSent) for bad in ("returns too much", "returns no object", "breaks a deferred constraint")),
+        *((bad, NotSent) for bad in ("COMMIT;", *ENDINGS, *ROLLBACKS)),
         *((bad, Refused) for bad in ("refuses", "commits a session and refuses")),
     ],
 )
