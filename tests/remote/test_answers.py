@@ -78,7 +78,7 @@ UNTRUSTED = {
     "no such outcome": item(outcome="done"),
     "another item": item(replay_id=OTHER_ID),
     "low fence": item(outcome="fenced", fence=0),
-    "huge fence": item(outcome="fenced", fence=2**31),
+    "huge fence": item(outcome="fenced", fence=10**9 + 1),
     "refusal with an applied receipt": item(outcome="refused", detail="", fence=1),
     "another replay id": receipt(replay_id=OTHER_ID),
     "another decision": receipt(decision_fingerprint="sha256:0"),
@@ -159,4 +159,11 @@ def test_a_result_means_nothing_to_an_audit(project, stranger, value):
 )
 def test_an_audit_stops_at_a_listing_that_cannot_be_true(project, stranger, page):
     stranger.replies["inspect/holdings"] = lambda handler, _: handler.send(page)
+    assert project.post("/audits", by="operator", expect="authority_unavailable")["authority"] == NAME
+
+
+@pytest.mark.parametrize("call", ["inspect/holdings", "inspect/drift"])
+def test_an_audit_stops_at_cursors_that_go_round(project, stranger, call):
+    cursors = iter("abc" * 10)
+    stranger.replies[call] = lambda handler, _: handler.send({"items": [], "next_cursor": next(cursors, None)})
     assert project.post("/audits", by="operator", expect="authority_unavailable")["authority"] == NAME

@@ -160,3 +160,14 @@ def test_an_executor_touches_nothing_until_every_store_is_up(new_project):
         assert [each["attempts"] for each in project.decision(waiting)["sync_records"]] == [0, 0, 0]
         project.heal()
         assert_applied_once(project, project.until(waiting, final=True))
+
+
+def test_attempts_go_on_above_the_highest_fence(project, stack, http):
+    stack.proxies["search"].cut()
+    decision = project.approve(for_search(project, add("d")), expect=202)
+    project.heal()
+    fence = {"project": project.id, "replay_id": decision["frozen"]["replay_id"], "attempt": 10**9}
+    url, ours = stack.search_service.handle.url, {"Authorization": f"Bearer {stack.token}"}
+    http.post(f"{url}/v1/settle", json={"items": [fence], "timeout": 1}, headers=ours).raise_for_status()
+    assert facts(project.retry(decision, expect=202), "search") == ("pending", "not_committed", 2)
+    assert record(project.retry(decision), "search")["receipt"]["attempt"] == 10**9 + 1

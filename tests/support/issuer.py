@@ -4,20 +4,21 @@ import json
 import secrets
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from tests.support.certificates import LoopbackServer
+
 AUDIENCE = "syncledger"
 
 
-class Issuer(ThreadingHTTPServer):
+class Issuer(LoopbackServer):
     """`fault` is None, "error", "garbage" or "silence"."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, tls=None):
+        super().__init__(_Handler, tls)
         self.discovery = {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
         self.settings = {"OIDC_ISSUER": self.url, "OIDC_AUDIENCE": AUDIENCE}
         self.published, self.fetches, self.fault = [], 0, None
@@ -25,10 +26,10 @@ class Issuer(ThreadingHTTPServer):
         self.rotate()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
-    def rotate(self, algorithm="RS256"):
+    def rotate(self, algorithm="RS256", key=None):
         """Publishes a new key beside the old ones, and signs with it from now on."""
         self.algorithm, self.key_id = algorithm, secrets.token_hex(4)
-        self.key = new_key(algorithm)
+        self.key = key or new_key(algorithm)
         public = jwt.get_algorithm_by_name(algorithm).to_jwk(self.key.public_key(), as_dict=True)
         self.published.append(public | {"kid": self.key_id, "alg": algorithm, "use": "sig"})
 

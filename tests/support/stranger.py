@@ -6,7 +6,9 @@ import threading
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.certificates import LoopbackServer
 
 NAME, TOKEN = "notes", "a-token-of-theirs"
 
@@ -15,12 +17,11 @@ def _sha256(text):
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
-class Stranger(ThreadingHTTPServer):
+class Stranger(LoopbackServer):
     request_queue_size = 64
 
-    def __init__(self, fences=True):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, fences=True, tls=None):
+        super().__init__(_Handler, tls)
         self.lock = threading.Lock()
         self.fences = fences
         self.rows, self.applied, self.paths = {}, [], []

@@ -1,12 +1,14 @@
 """Compares the ledger with what each authority holds, and names what differs. It changes nothing."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, TypeVar
+from functools import partial
+from typing import Literal
 
 from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.interface import Authority, Holding
+from syncledger.authorities.pages import pages
 from syncledger.db.database import Database
 from syncledger.db.paging import Page, Paging
 from syncledger.domain import limits
@@ -19,7 +21,6 @@ from syncledger.ledger import archivals, decisions, projects, search
 from syncledger.ledger.archivals import Archival
 from syncledger.workflow.link import Link
 
-T = TypeVar("T")
 Kind = Literal[
     "receipt_lost",
     "fence_lost",
@@ -65,7 +66,7 @@ class Auditor:
             found = await projects.find(tx, project)
         assert found
         names = set(found.authorities)
-        async for page in _pages(lambda cursor: self._decisions(project, cursor)):
+        async for page in pages("ledger", partial(self._decisions, project)):
             audit.checked += len(page)
             owing = {record.authority for decision in page for record in decision.records if record.change_fingerprint}
             names |= owing
@@ -110,7 +111,7 @@ class Auditor:
         ]
 
     async def _survey(self, authority: Authority, project: str, audit: Audit) -> None:
-        async for holdings in _pages(lambda cursor: authority.holdings(project, cursor)):
+        async for holdings in pages(authority.name, partial(authority.holdings, project)):
             receipts = [holding.receipt for holding in holdings if holding.receipt]
             leased = {lease for receipt in receipts if (lease := _lease_of(authority.name, receipt))}
             changed = [receipt.replay_id for receipt in receipts if not _lease_of(authority.name, receipt)]
@@ -123,7 +124,7 @@ class Auditor:
             audit.findings += [
                 Finding(kind, authority.name, replay_id=id) for kind, ids in orphans.items() for id in ids
             ]
-        async for resources in _pages(lambda cursor: authority.drift(project, cursor)):
+        async for resources in pages(authority.name, partial(authority.drift, project)):
             audit.findings += [Finding("resource_changed", authority.name, resource=each) for each in resources]
 
     async def _check_archivals(self, project: str, audit: Audit) -> None:
@@ -136,7 +137,7 @@ class Auditor:
             async with self._ledger.read() as tx:
                 return await archivals.page(tx, project, Paging(limits.PAGE_ITEMS, cursor))
 
-        return _pages(page)
+        return pages("ledger", page)
 
 
 def lost_archival(archival: Archival) -> Finding:
@@ -175,13 +176,3 @@ def _order(decision: Decision, record: SyncRecord) -> tuple[datetime, int, int]:
     """Changes in one batch share a time. There, the graph's revision says which came first."""
     result = (record.authority == GRAPH and record.receipt and record.receipt.result) or {}
     return record.applied_at or decision.decided_at, result.get("revision", 0), decision.sequence
-
-
-async def _pages(fetch: Callable[[str | None], Awaitable[Page[T]]]) -> AsyncIterator[list[T]]:
-    cursor = None
-    while True:
-        page = await fetch(cursor)
-        if page.items:
-            yield page.items
-        if (cursor := page.next_cursor) is None:
-            return

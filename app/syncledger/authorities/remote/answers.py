@@ -53,7 +53,7 @@ def is_sound(holding: Holding, project: str) -> bool:
     return (
         holding.project == project
         and re.fullmatch(wire.UUID, holding.replay_id) is not None
-        and 0 <= holding.fence <= wire.HIGHEST_ATTEMPT
+        and 0 <= holding.fence < wire.HIGHEST_ATTEMPT
         and not (receipt and _receipt_fault(receipt, holding.replay_id, applied=True))
     )
 
@@ -79,8 +79,11 @@ def _believed(answer: wire.Answer) -> Outcome:
 def _fault(ticket: Ticket, answer: wire.Answer) -> str | None:
     if answer.replay_id != ticket.replay_id:
         return "it is for another replay id"
-    if isinstance(answer, wire.Refused | wire.Fenced) and answer.fence < ticket.attempt:
-        return "its fence does not cover the attempt"
+    if isinstance(answer, wire.Refused | wire.Fenced):
+        if answer.fence < ticket.attempt:
+            return "its fence does not cover the attempt"
+        if answer.fence > max(ticket.attempt, wire.HIGHEST_FENCE):
+            return "its fence is too high"
     if not isinstance(answer, wire.Applied | wire.Refused):
         return None
     # To `settle`, a receipt for another decision is news: the replay id is taken.

@@ -64,11 +64,11 @@ class RemoteAuthority:
         return told
 
     async def holdings(self, project: str, cursor: str | None) -> Page[Holding]:
-        page = await self._page(wire.HOLDINGS, project, cursor)
+        page = await self._line.call(wire.HOLDINGS, wire.Browse(project, cursor))
         return Page(self._sound(page.items, project), page.next_cursor)
 
     async def drift(self, project: str, cursor: str | None) -> Page[str]:
-        return await self._page(wire.DRIFT, project, cursor)
+        return await self._line.call(wire.DRIFT, wire.Browse(project, cursor))
 
     async def health(self) -> NotSent | None:
         try:
@@ -91,11 +91,6 @@ class RemoteAuthority:
         except StoreFailure as failure:
             return [as_outcome(failure)] * len(items)
         return [answers.outcome_of(ticket, item) for ticket, item in zip(tickets, reply.items, strict=True)]
-
-    async def _page(self, call: wire.Call[wire.Browse, Page[T]], project: str, cursor: str | None) -> Page[T]:
-        page = await self._line.call(call, wire.Browse(project, cursor))
-        self._require(cursor is None or page.next_cursor != cursor, "Its cursor does not advance.")
-        return page
 
     def _sound(self, held: list[Holding], project: str) -> list[Holding]:
         self._require(all(answers.is_sound(each, project) for each in held), "A holding is not valid.")

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from syncledger.authorities.interface import Authority, Delivery, Holding, Ticket
+from syncledger.authorities.pages import pages
 from syncledger.db.database import deadline_in
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.frozen import Frozen
@@ -161,10 +163,9 @@ class _Run:
         project = self._samples.project
         _require(not await self._authority.inspect(project, [new_id()]), "An unseen replay id must be left out.")
         await self._authority.drift(project, None)
-        page = await self._authority.holdings(project, None)
-        while receipt not in (holding.receipt for holding in page.items):
-            _require(page.next_cursor is not None, "The project's holdings must include a new receipt.")
-            page = await self._authority.holdings(project, page.next_cursor)
+        listed = pages(self._authority.name, partial(self._authority.holdings, project))
+        receipts = [holding.receipt async for holdings in listed for holding in holdings]
+        _require(receipt in receipts, "The project's holdings must include a new receipt.")
 
     async def testimony(self) -> None:
         sent = self._delivery()

@@ -18,7 +18,19 @@ from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain import limits
 from syncledger.domain.problems import BY_CODE
 
+# A shorter token could be part of an answer by chance.
+_SHORTEST_HIDDEN = 16
 log = logging.getLogger(__name__)
+
+
+class _Handshake:
+    """httpcore leaves the socket open when a TLS handshake is cancelled. A frozen store would use up our files."""
+
+    async def __call__(self, event: str, info: dict[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            self._stream = info["return_value"]
+        elif event == "connection.start_tls.failed":
+            await self._stream.aclose()
 
 
 class Line:
@@ -28,6 +40,7 @@ class Line:
         self.name = name
         self.timeout = timeout
         self._url = url.rstrip("/")
+        self._token = token.encode()
         self._last_cause: Cause | None = None
         self._http = httpx.AsyncClient(
             headers={
@@ -45,6 +58,9 @@ class Line:
 
     async def call(self, call: Call[Question, Reply], question: Question, deadline: float | None = None) -> Reply:
         status, body = await self._exchange(call, question, deadline or deadline_in(self.timeout))
+        # A stranger's words end up in details and logs, and may echo our request.
+        if not call.believed and len(self._token) >= _SHORTEST_HIDDEN:
+            body = body.replace(self._token, b"[token]")
         if status != 200:
             raise self._refusal(call, status, body)
         try:
@@ -80,7 +96,13 @@ class Line:
                 raise TimeoutError
             async with (
                 asyncio.timeout_at(deadline),
-                self._http.stream("POST", self._url + call.path, content=sending(), headers=headers) as response,
+                self._http.stream(
+                    "POST",
+                    self._url + call.path,
+                    content=sending(),
+                    headers=headers,
+                    extensions={"trace": _Handshake()},
+                ) as response,
             ):
                 body = bytearray()
                 async for chunk in response.aiter_raw():

@@ -20,7 +20,9 @@ Reply = TypeVar("Reply")
 
 NAME_HEADER = "Syncledger-Authority"
 UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
-HIGHEST_ATTEMPT = 1_000_000_000  # leaves room in a 32-bit column
+HIGHEST_ATTEMPT = 2_000_000_000  # fits a 32-bit column
+# The next attempt is numbered above the fence, and one number out of range would get its whole batch turned away.
+HIGHEST_FENCE = HIGHEST_ATTEMPT // 2
 
 ProjectId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,63}$")]
 ReplayId = Annotated[str, Meta(pattern=UUID)]
