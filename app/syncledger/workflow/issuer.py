@@ -3,7 +3,10 @@
 import asyncio
 import logging
 import math
+import ssl
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 
 import httpx
 import jwt
@@ -38,6 +41,7 @@ class Issuer:
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._fetched_at = self._tried_at = -math.inf
         self._down = False
+        self._trusted = ssl.create_default_context()  # httpx would trust its own list, and not the system's
         self._fetching: asyncio.Task[None] | None = None
 
     async def key(self, id: str | None) -> jwt.PyJWK | None:
@@ -69,14 +73,23 @@ class Issuer:
             self._tried_at, self._fetching = time.monotonic(), None
 
     async def _fetch(self) -> dict[str | None, jwt.PyJWK]:
-        async with httpx.AsyncClient() as http:
+        # Plain HTTP is safe only as long as it stays on loopback, so it may not go through a proxy.
+        async with httpx.AsyncClient(verify=self._trusted, mounts={"http://": None}) as http:
             answer = await http.get(self.url.removesuffix("/") + "/.well-known/openid-configuration")
             discovery = msgspec.json.decode(answer.raise_for_status().content, type=_Discovery)
             if discovery.issuer != self.url:
                 raise ValueError(f"it calls itself {discovery.issuer}, and OIDC_ISSUER must match that exactly")
             answer = await http.get(tamper_proof_url(discovery.jwks_uri))
-        published = jwt.PyJWKSet(msgspec.json.decode(answer.raise_for_status().content, type=_KeySet).keys)
-        signing = [key for key in published if key.algorithm_name in ALGORITHMS and key.public_key_use != "enc"]
+        signing = list(_signing(msgspec.json.decode(answer.raise_for_status().content, type=_KeySet)))
         keys = {key.key_id: key for key in signing}
         # A token need not name the key of an issuer that has only one.
         return keys | {None: signing[0]} if len(signing) == 1 else keys
+
+
+def _signing(published: _KeySet) -> Iterator[jwt.PyJWK]:
+    """`PyJWKSet` raises for some bad keys and for an empty set, and we would keep the keys that were withdrawn."""
+    for described in published.keys:
+        with suppress(Exception):
+            key = jwt.PyJWK(described)
+            if key.algorithm_name in ALGORITHMS and key.public_key_use != "enc":
+                yield key

@@ -23,7 +23,7 @@ _FAULTS: dict[type[Exception], str] = {
     jwt.InvalidAlgorithmError: "is signed with an algorithm that is not accepted",
     jwt.InvalidAudienceError: "is meant for another audience",
     jwt.InvalidIssuerError: "is from another issuer",
-    jwt.InvalidKeyError: "is signed with a key that the issuer does not publish",
+    jwt.InvalidKeyError: "is signed with a key that the issuer does not publish, or that is too short",
     jwt.InvalidSignatureError: "has a wrong signature",
     jwt.MissingRequiredClaimError: "lacks one of iss, aud, exp and sub",
 }
@@ -80,7 +80,7 @@ def _identity(token: str, key: jwt.PyJWK, audience: str) -> Identity:
         algorithms=[key.algorithm_name],
         audience=audience,
         leeway=CLOCK_SKEW_SECONDS,
-        options={"require": ["exp", "sub"]},
+        options={"require": ["exp", "sub"], "enforce_minimum_key_length": True},
     )
     subject = SIGN_ON_PREFIX + claims["sub"]
     if not (claims["sub"] and subject.isprintable() and len(subject) <= limits.ID_LENGTH):
