@@ -152,6 +152,30 @@ def test_recovery_waits_for_the_repair_of_what_a_decision_builds_on(new_project)
     assert states(project) == {"m": "active", "lost": "active"}
 
 
+@pytest.mark.parametrize("mode", ["direct", "executor"])
+def test_a_manual_retry_waits_for_that_repair_too(project, mode):
+    project.apply(memory("create", "m", content=1))
+    back_up(project, "foundation")
+    project.apply(memory("archive", "m"))
+    project.put("", {"policy": {"mode": mode}})
+    proposal = project.propose(node("a"), memory("restore", "m"))
+    project.stack.proxies["foundation"].cut()
+    decision = project.approve(proposal, expect=202)
+    project.retry(decision, expect=202)
+    assert (
+        project.attempts(decision, "foundation", "change" if mode == "direct" else "lease")[-1]["outcome"] == "not_sent"
+    )
+    before = project.decision(decision)
+    restore(project, "foundation")
+
+    address = f"{project.url}/v1/projects/{project.id}/decisions/{decision['id']}/retry"
+    refused = project.http.post(address, headers={"Authorization": f"Bearer {project.keys['operator']}"})
+    assert (refused.status_code, refused.json()["code"]) == (409, "earlier_receipt_lost")
+    assert project.decision(decision) == before
+    assert audit(project, repair=True)["findings"] == []
+    assert (project.retry(decision)["status"], states(project)) == ("applied", {"m": "active"})
+
+
 def test_a_restored_ledger_takes_the_receipts_that_exist(unchecked):
     project = unchecked
     retried, fenced, cancelled_in_error = (pending(project) for _ in range(3))

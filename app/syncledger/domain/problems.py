@@ -82,6 +82,14 @@ class NotRetryable(Problem):
     detail = "This decision is stale, in conflict or cancelled, so repeating it cannot help. File a new proposal."
 
 
+class EarlierReceiptLost(Problem):
+    status, code = 409, "earlier_receipt_lost"
+    detail = (
+        "A store has lost an earlier decision that this one builds on, so no attempt was spent. "
+        "Run an audit with repair, then retry."
+    )
+
+
 class NotExhausted(Problem):
     status, code = 409, "not_exhausted"
     detail = "Only a decision that has spent all its attempts without effect can be reopened. See its next_actions."

@@ -1,25 +1,29 @@
 """What an operator can do with one decision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
 from syncledger.db.database import Database
+from syncledger.db.failures import StoreFailure
 from syncledger.db.paging import Page, Paging
 from syncledger.domain import progress
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
-from syncledger.domain.problems import NotExhausted, NotFound, NotRetryable, RetryLimitReached
+from syncledger.domain.problems import EarlierReceiptLost, NotExhausted, NotFound, NotRetryable, RetryLimitReached
 from syncledger.domain.values import now
 from syncledger.ledger import search
 from syncledger.workflow.delivery import Courier, WhenDown
+from syncledger.workflow.link import Link
 from syncledger.workflow.records import Amendment
+from syncledger.workflow.restores import awaiting_repair
 
 
 class Decisions:
-    def __init__(self, ledger: Database, courier: Courier) -> None:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], courier: Courier) -> None:
         self._ledger = ledger
+        self._links = links
         self._courier = courier
 
     async def get(self, project: str, id: str) -> Decision:
@@ -39,7 +43,7 @@ class Decisions:
             # With no attempt left, only a read-back can tell whether the last one landed.
             (decision,) = await self._courier.settle([decision], actor.subject)
         if not decision.final:
-            (claim,) = await self._courier.deliver([decision], actor.subject, WhenDown.CALL)
+            (claim,) = await self._courier.deliver([decision], actor.subject, await self._look_ahead(decision))
             if claim.records:
                 return claim.decision
             decision = claim.decision
@@ -69,6 +73,23 @@ class Decisions:
         if after is before:
             raise NotExhausted(decision_id=id)
         return after
+
+    async def _look_ahead(self, decision: Decision) -> WhenDown:
+        """Refuses a retry that a restored store would find stale. What could not be looked at is not sent."""
+        when_down = WhenDown.CALL
+        if not (decision.attemptable and decision.due and decision.due.claimable(now())):
+            return when_down
+        for name, link in self._links.items():
+            owed = (each for each in decision.changing if each.owed and each.authority == name)
+            resources = [(decision.project, key) for each in owed for key in each.ordering_keys]
+            try:
+                if await awaiting_repair(self._ledger, link, resources):
+                    raise EarlierReceiptLost(decision_id=decision.id, authority=name)
+            except StoreFailure as failure:
+                if failure.store != name or not (link.outage or await link.probe()):
+                    raise
+                when_down = WhenDown.COUNT_UNSENT
+        return when_down
 
     async def _amend(
         self, actor: Actor, id: str, change: Callable[[Decision], Decision], reason: str | None = None

@@ -1,4 +1,4 @@
-"""Keeps recovery from sending a decision to a restored store ahead of the earlier ones that it has lost.
+"""Keeps a retry from sending a decision to a restored store ahead of the earlier ones that it has lost.
 
 The store would refuse it as stale, which is final, before anyone had the chance to repair.
 """

@@ -81,7 +81,7 @@ class Service:
         self.proposals = Proposals(ledger, links, self.graphs, memories)
         self.previews = Previews(ledger, links, self.graphs, memories)
         self.reviews = Reviews(ledger, courier)
-        self.decisions = Decisions(ledger, courier)
+        self.decisions = Decisions(ledger, links, courier)
         self.compensations = Compensations(ledger, self.proposals, self.graphs, memories)
         self.recoveries = Recoveries(ledger, links, courier)
         self.auditor = Auditor(ledger, links, memories)
