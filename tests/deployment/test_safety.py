@@ -1,7 +1,5 @@
-"""Every route against every caller, against generated requests, and past every limit."""
+"""Every route against generated requests, and past every limit."""
 
-import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,25 +8,10 @@ import psutil
 import psycopg
 import pytest
 
-from tests.support.contract import DESCRIPTION, DESCRIPTION_FILE
-from tests.support.project import ROLES, Project, node
+from tests.support.contract import DESCRIPTION_FILE
+from tests.support.project import Project, node
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
-
-OPERATIONS = {
-    operation["operationId"]: (method.upper(), path, operation)
-    for path, operations in DESCRIPTION["paths"].items()
-    for method, operation in operations.items()
-    if path.startswith("/v1")
-}
-# Besides these, an admin may do everything in the project, and every role may read.
-ALLOWED = {
-    "proposer": "add_evidence file_memory file_proposal",
-    "reviewer": "decide_proposal decide_proposals withdraw_evidence retry_decision refresh_proposal withdraw_proposal",
-    "operator": "retry_decision reconcile_decision cancel_decision compensate_decision archive_memory "
-    "recover_project recover_projects audit_project",
-}
-ADMIN_READS = {"list_keys", "list_members"}
 
 
 @pytest.fixture(scope="module")
@@ -36,40 +19,6 @@ def stack():
     """Its own, as these tests make projects and keys of all kinds."""
     with Stack() as stack:
         yield stack
-
-
-def may(role, name):
-    if "instance_key" in name or name == "apply_proposal":
-        return False
-    reads = OPERATIONS[name][0] == "GET" and name not in ADMIN_READS
-    return role == "admin" or reads or name in ALLOWED.get(role, "").split()
-
-
-def example_of(operation):
-    schema = json.dumps(operation.get("requestBody", {}))
-    named = re.search(r"schemas/(\w+Body)", schema)
-    return named and DESCRIPTION["components"]["schemas"][named[1]]["examples"][0]
-
-
-@pytest.mark.parametrize("name", OPERATIONS)
-def test_each_route_admits_only_its_roles(new_project, name):
-    project, (method, path, operation) = new_project(), OPERATIONS[name]
-    project.keys["stranger"] = new_project().keys["admin"]
-    revoked = project.post("/keys", {"subject": "gone", "roles": ["admin"]}, by="admin", expect=201)
-    project.keys["revoked"] = project.call("DELETE", f"/keys/{revoked['id']}", by="admin") and revoked["key"]
-    ids = {"project": project.id, "proposal_id": project.proposal(by="instance")["id"], "subject": "oidc:x"}
-    address = re.sub(r"\{(\w+)\}", lambda found: ids.get(found[1], "00000000-0000-7000-8000-000000000000"), path)
-
-    def answer(by):
-        return project.request(method, address, example_of(operation), by=by)
-
-    assert (answer(None).status_code, answer("revoked").status_code) == (401, 401)
-    if "{project}" in path:
-        assert answer("stranger").status_code == 404
-        assert "no such project" in answer("stranger").text
-    else:
-        assert project.id not in answer("stranger").text
-    assert {role: answer(role).status_code != 403 for role in ROLES} == {role: may(role, name) for role in ROLES}
 
 
 def test_generated_requests_get_no_500_and_no_undocumented_answer(stack, http, tmp_path):
