@@ -1,5 +1,6 @@
 """Several replicas, a pooler, standbys and shutdowns, under load, on the system's own PostgreSQL and PgBouncer."""
 
+import asyncio
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,11 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from syncledger.db import database as stores
+from syncledger.db.failures import Cause, StoreFailure
 from syncledger.embedded.binaries import hand_over, server_account
 from syncledger.embedded.cluster import Cluster, free_port
+from syncledger.workflow.service import SCHEMAS
 from tests.faults.chaos import set_mode, under_load
 from tests.support.stack import Database, Stack
 from tests.support.waiting import eventually
@@ -45,7 +49,9 @@ def private_folder(stack, name):
     return folder
 
 
-def test_three_replicas_and_two_executors_behind_pgbouncer(stack, program):
+@pytest.fixture
+def pooled(stack, program):
+    """Points the stack's settings at PgBouncer."""
     folder, port = private_folder(stack, "pgbouncer"), free_port()
     stores = {name: urlsplit(stack.store_urls[name]) for name in ("ledger", "foundation")}
     password = stores["ledger"].password
@@ -63,6 +69,9 @@ def test_three_replicas_and_two_executors_behind_pgbouncer(stack, program):
         name: f"postgresql://syncledger:{password}@127.0.0.1:{port}/{store}" for name, store in URL_SETTINGS.items()
     }
     eventually(lambda: query(stack.settings["DATABASE_URL"], "SELECT 1"))
+
+
+def test_three_replicas_and_two_executors_behind_pgbouncer(stack, pooled):
     for start in [stack.add_replica] * 3 + [stack.add_executor] * 2:
         start()
 
@@ -74,6 +83,30 @@ def test_three_replicas_and_two_executors_behind_pgbouncer(stack, program):
         stack.store_urls["ledger"],
         "SELECT count(*) <= 7 FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'",
     ) == [(True,)]
+
+
+def test_pgbouncer_passes_on_what_a_failure_means(stack, pooled):
+    url = stack.settings["FOUNDATION_URL"]
+
+    async def failure_of(url, statement):
+        database = stores.Database(SCHEMAS["foundation"], url, timeout=1)
+        with pytest.raises(StoreFailure) as raised:
+            async with database.begin() as tx:
+                await tx.exec_driver_sql("SELECT pg_advisory_xact_lock(1)")
+                await statement(tx)
+        await database.close()
+        return raised.value.cause, raised.value.commit_sent
+
+    def stall(_):
+        return asyncio.Event().wait()
+
+    for wrong in (url.replace("@", "x@"), url.replace("//syncledger", "//nobody")):
+        assert asyncio.run(failure_of(wrong, stall)) == (Cause.CREDENTIALS, False)
+    assert asyncio.run(failure_of(url, stall)) == (Cause.DEADLINE, False)
+    eventually(lambda: query(url, "SELECT pg_try_advisory_xact_lock(1)") == [(True,)])
+    assert query(url, "SHOW statement_timeout") == [("0",)]
+    stack.foundation.stop()
+    assert asyncio.run(failure_of(url, stall)) in [(Cause.UNREACHABLE, False), (Cause.DEADLINE, False)]
 
 
 def synchronous_standby(stack, primary):
