@@ -136,7 +136,7 @@ class _Run:
         )
 
     def _may_go(self, owed: Owed, selected: set[str]) -> bool:
-        reason = self.stuck and next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
+        reason = next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
         if reason or (owed.blocked_by and owed.blocked_by not in selected):
             self._passed_over[owed.key] = reason or _BLOCKED
             return False
