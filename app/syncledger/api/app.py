@@ -31,6 +31,7 @@ from syncledger.api.routing import misrouted
 from syncledger.api.streaming import close_on_shutdown
 from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
+from syncledger.telemetry.traces import for_fastapi
 from syncledger.workflow.service import Service
 
 # Routes are tried in order, so the busiest come first.
@@ -61,8 +62,7 @@ def create_app() -> FastAPI:
         lifespan=partial(_lifespan, settings),
         redirect_slashes=False,
         redoc_url=None,
-        # Its log records would hold the input that failed validation.
-        telemetry={"tracing": settings.traces, "auto_configure": settings.traces, "metrics": False, "logs": False},
+        telemetry=for_fastapi(settings.traces),
         exception_handlers={404: _no_such_route, 405: _no_such_method},
     )
     for group in _GROUPS:

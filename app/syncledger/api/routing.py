@@ -26,7 +26,7 @@ from syncledger.domain.problems import (
 )
 from syncledger.domain.values import new_id
 from syncledger.telemetry.logs import request_id
-from syncledger.telemetry.metrics import REQUEST_SECONDS
+from syncledger.telemetry.metrics import count_request
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
 
@@ -96,7 +96,7 @@ class Route(APIRoute):
             request_id.set(id := given if _REQUEST_ID.fullmatch(given) else new_id())
             response = await guarded(request)
             response.raw_headers.append((b"x-request-id", id.encode()))
-            REQUEST_SECONDS.labels(self.name, f"{response.status_code // 100}xx").observe(time.perf_counter() - start)
+            count_request(self.name, response.status_code, start)
             return response
 
         return observed

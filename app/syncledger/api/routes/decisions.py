@@ -68,7 +68,9 @@ async def get_testimony(call: Call, actor: Viewer, decision_id: Uuid, authority:
 @routes.post(
     "/decisions/{decision_id}/retry",
     responses=NOT_APPLIED,
-    openapi_extra=refusing(problems.RetryLimitReached, problems.NotRetryable),
+    openapi_extra=refusing(
+        problems.RetryLimitReached, problems.NotRetryable, problems.EarlierReceiptLost, problems.AuthorityUnavailable
+    ),
 )
 async def retry_decision(call: Call, actor: Retrier, decision_id: Uuid) -> Reply[DecisionView]:
     """Sends the same frozen decision again. A finished one returns its receipts, deduplicated, with no call."""
