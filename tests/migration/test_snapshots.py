@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from alembic import command
 
-from syncledger.cli.serving import upgrade_all
+from syncledger.cli.migrating import upgrade_all
 from syncledger.db.migrations import alembic_config
 from syncledger.workflow.service import SCHEMAS
 from tests.faults.scenes import loop_kept_away

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from syncledger.cli.serving import upgrade_all
+from syncledger.cli.migrating import upgrade_all
 from syncledger.embedded import backups
 from syncledger.embedded.folder import running_clusters
 from syncledger.embedded.server import Server

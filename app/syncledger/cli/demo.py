@@ -13,7 +13,8 @@ import typer
 
 from syncledger.cli.demo_project import DemoProject
 from syncledger.cli.demo_states import stage
-from syncledger.cli.serving import embedded, environment_of, upgrade_all
+from syncledger.cli.migrating import upgrade_all
+from syncledger.cli.serving import embedded, environment_of
 from syncledger.embedded.cluster import Cluster
 from syncledger.embedded.folder import Clusters
 from syncledger.embedded.server import Server

@@ -36,7 +36,7 @@ def executor() -> None:
 @commands.command()
 def migrate() -> None:
     """Bring the ledger's, the Graph's and Foundation's schemas up to date."""
-    from syncledger.cli.serving import migrate
+    from syncledger.cli.migrating import migrate
 
     migrate()
 

@@ -1,4 +1,4 @@
-"""`serve` and `migrate`, for the service and for Foundation alone."""
+"""`serve`, for the service and for Foundation alone."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -18,18 +18,18 @@ from pathlib import Path
 import typer
 import uvicorn
 from fastapi import FastAPI
-from sqlalchemy.exc import DBAPIError
 
 from syncledger.api.app import create_app
 from syncledger.authorities.foundation.app import foundation_app
 from syncledger.cli.errors import CommandFailed
+from syncledger.cli.migrating import upgrade_all
 from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
 from syncledger.db.database import Database
 from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
-from syncledger.settings import PREFIX, FoundationDatabase, FoundationSettings, Settings
+from syncledger.settings import PREFIX, FoundationSettings, Settings
 from syncledger.telemetry import logs, metrics
 from syncledger.workflow.service import SCHEMAS
 
@@ -72,11 +72,6 @@ def serve_foundation(host: str, port: int) -> None:
     _listen(lambda: app, host, port, 1, settings.authority_timeout)
 
 
-def migrate_foundation() -> None:
-    upgrade_all({FOUNDATION: read(FoundationDatabase).foundation_url.get_secret_value()})
-    typer.echo(f"Up to date: {FOUNDATION}")
-
-
 def _address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -107,16 +102,6 @@ def worker() -> FastAPI:
     return with_console(create_app())
 
 
-def migrate() -> None:
-    urls = read(Settings).store_urls
-    if not urls:
-        raise CommandFailed(
-            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. `serve` migrates embedded ones itself."
-        )
-    upgrade_all(urls)
-    typer.echo(f"Up to date: {', '.join(urls)}")
-
-
 @contextmanager
 def embedded(folder: Path) -> Iterator[Clusters]:
     try:
@@ -128,22 +113,6 @@ def embedded(folder: Path) -> Iterator[Clusters]:
 
 def environment_of(clusters: Clusters) -> dict[str, str]:
     return {PREFIX + "DATABASE_URL": clusters.ledger.url, PREFIX + "FOUNDATION_URL": clusters.foundation.url}
-
-
-def upgrade_all(urls: Mapping[str, str]) -> None:
-    # Only here, since Alembic would add 8 MB to every worker.
-    from alembic.util import CommandError
-
-    from syncledger.db.migrations import UnfitDatabase, upgrade
-
-    for name, url in urls.items():
-        try:
-            upgrade(SCHEMAS[name], url)
-        except (DBAPIError, UnfitDatabase) as error:
-            cause = str(getattr(error, "orig", error)).splitlines()[0]
-            raise CommandFailed(f"cannot migrate the {name} database: {cause}") from None
-        except CommandError:
-            raise CommandFailed(f"the {name} database was written by a newer syncledger. Upgrade this one.") from None
 
 
 def _require_free(host: str, port: int) -> None:

@@ -23,7 +23,7 @@ def serve(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=
 @foundation.command()
 def migrate() -> None:
     """Bring the schema at SYNCLEDGER_FOUNDATION_URL up to date."""
-    from syncledger.cli.serving import migrate_foundation
+    from syncledger.cli.migrating import migrate_foundation
 
     migrate_foundation()
 
