@@ -8,6 +8,7 @@ from tests.support.project import memory, node
 
 # In every ledger transaction that saves a record with its attempts, and in no other.
 SAVES_A_DECISION = '\\"number\\":'
+PATIENT = {"AUTHORITY_TIMEOUT": "60", "LEDGER_TIMEOUT": "60", "CLAIM_SECONDS": "180"}
 
 
 def arm(project, store, kind, **options):

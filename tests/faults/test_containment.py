@@ -4,11 +4,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import psycopg
 
-from tests.faults.scenes import pending
+from tests.faults.scenes import PATIENT, pending
 from tests.support.project import facts, node, review_of
 from tests.support.waiting import eventually
-
-PATIENT = {"AUTHORITY_TIMEOUT": "60", "LEDGER_TIMEOUT": "60", "CLAIM_SECONDS": "180"}
 
 
 def first_answers(futures, count):

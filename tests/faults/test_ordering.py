@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
-from tests.faults.scenes import backlog, chain
-from tests.support.project import facts, memory, record
+from tests.faults.scenes import PATIENT, backlog, chain
+from tests.support.project import facts, memory, node, record, review_of
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("way_out", ["retry", "cancel"])
@@ -38,3 +40,23 @@ def test_two_replicas_keep_the_order_of_overlapping_memories(project):
     for decision in decisions:
         assert facts(project.until(decision, status="applied"), "foundation")[2] == 1
     project.stack.remove_replica(replica)
+
+
+def test_a_replica_that_waited_for_a_graph_sees_what_the_other_wrote(project):
+    project.apply(node("a", version=0))
+    rivals = [project.propose(node("a", version=version)) for version in (1, 2)]
+    replicas = [project.stack.add_replica(**PATIENT) for _ in rivals]
+
+    def approve(proposal, replica):
+        path, url = f"/proposals/{proposal['id']}/decision", replica.handle.url
+        return project.request("POST", path, review_of(proposal), by="reviewer", url=url).json()
+
+    with ThreadPoolExecutor(2) as threads, psycopg.connect(project.stack.store_urls["graph"]) as holder:
+        holder.execute("SELECT FROM graph.graphs WHERE project = %s FOR UPDATE", [project.id])
+        answers = threads.map(approve, rivals, replicas)
+        eventually(lambda: holder.execute("SELECT count(*) FROM pg_locks WHERE NOT granted").fetchone() == (2,))
+    outcomes = [answer.get("code", answer["status"]) for answer in answers]
+    assert sorted(outcomes) == ["applied", "graph_baseline_changed"]
+    assert project.node("a")["properties"] == {"version": 1 + outcomes.index("applied")}
+    for replica in replicas:
+        project.stack.remove_replica(replica)
