@@ -1,11 +1,9 @@
 """Drafts the inverse of what a decision really committed, as a proposal that needs its own review."""
 
-from functools import reduce
-
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.graph import rules as graph
-from syncledger.authorities.graph.elements import Operation, Ref, by_element
+from syncledger.authorities.graph.elements import Operation, Ref, by_element, result_of
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database
 from syncledger.db.idempotency import Once
@@ -96,7 +94,4 @@ async def committed_transitions(
     """From the graph's history. An element that the revision left as it was is not among them."""
     steps = by_element(operations)
     images = await graphs.before_images(original.project, original.graph, revision, steps)
-    return {
-        ref: graph.Transition(before, reduce(lambda element, step: step[1].applied_to(element), steps[ref], before))
-        for ref, before in images.items()
-    }
+    return {ref: graph.Transition(before, result_of(steps[ref], before)) for ref, before in images.items()}

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.graph import rules as graph
-from syncledger.authorities.graph.elements import Element, Ref, by_element
+from syncledger.authorities.graph.elements import Element, Ref, by_element, result_of
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
@@ -158,9 +158,7 @@ def _known(transition: graph.Transition) -> ElementChange:
 def _elements_as_filed(change: graph.GraphChange) -> dict[Ref, ElementChange]:
     elements = {}
     for (kind, id), steps in by_element(change.operations).items():
-        expected, after = change.expected[kind][id], None
-        for _, operation in steps:
-            after = operation.applied_to(after)
+        expected, after = change.expected[kind][id], result_of(steps, None)
         unset = tuple(name for name in expected.properties or () if after and name not in after.properties)
         how: ChangeKind = "removed" if after is None else "changed" if expected.existed else "added"
         elements[kind, id] = ElementChange(how, None, after, expected.properties is not None, unset)

@@ -48,28 +48,40 @@ class Operation(Struct, frozen=True, omit_defaults=True):
         return self.op in ("merge_node", "merge_edge")
 
     @property
+    def deletes(self) -> bool:
+        return self.op in ("delete_node", "delete_edge")
+
+    @property
     def shape(self) -> tuple[str | None, str | None, str | None]:
         return self.source, self.target, self.type
 
-    def applied_to(self, element: Element | None) -> Element | None:
-        if self.op in ("delete_node", "delete_edge"):
-            return None
-        properties, labels = self.properties or {}, self.labels or ()
-        if self.merges and element:
-            properties, labels = element.properties | properties, (*(element.labels or ()), *labels)
-            for name in self.unset or ():
-                properties.pop(name, None)
-        if self.type is None:
-            return Element(properties, labels=tuple(dict.fromkeys(labels)))
-        return Element(properties, source=self.source, target=self.target, type=self.type)
+
+Steps = list[tuple[int, Operation]]  # one element's operations, with their places in the proposal
 
 
-def by_element(operations: Iterable[Operation]) -> dict[Ref, list[tuple[int, Operation]]]:
-    """Each element's operations with their places in the proposal."""
-    grouped: dict[Ref, list[tuple[int, Operation]]] = {}
+def by_element(operations: Iterable[Operation]) -> dict[Ref, Steps]:
+    grouped: dict[Ref, Steps] = {}
     for index, operation in enumerate(operations):
         grouped.setdefault(operation.ref, []).append((index, operation))
     return grouped
+
+
+def result_of(steps: Steps, before: Element | None) -> Element | None:
+    last = steps[-1][1]
+    if last.deletes:
+        return None
+    # Changed in place: a copy for each step would make many merges into one element quadratic.
+    properties, labels = (dict(before.properties), list(before.labels or ())) if before else ({}, [])
+    for _, operation in steps:
+        if not operation.merges:
+            properties, labels = {}, []
+        properties.update(operation.properties or ())
+        labels += operation.labels or ()
+        for name in operation.unset or ():
+            properties.pop(name, None)
+    if last.type is None:
+        return Element(properties, labels=tuple(dict.fromkeys(labels)))
+    return Element(properties, source=last.source, target=last.target, type=last.type)
 
 
 def fingerprint_or_none(value: Element | Raw | None) -> str | None:

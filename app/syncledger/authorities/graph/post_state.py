@@ -1,12 +1,11 @@
 """What the Graph's history shows of one decision."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Select, Table, bindparam, case, exists, select
 
-from syncledger.authorities.graph.elements import Element, Kind, Operation, by_element, fingerprint_or_none
+from syncledger.authorities.graph.elements import Element, Kind, Steps, by_element, fingerprint_or_none, result_of
 from syncledger.authorities.graph.rules import read_change
 from syncledger.authorities.graph.tables import elements, timeline, versions
 from syncledger.authorities.store import Asked
@@ -76,10 +75,8 @@ async def post_state(tx: Transaction, asked: Asked) -> PostState:
     return PostState([entry, *(_trace(graph, each, steps[each.kind, each.id]) for each in histories)])
 
 
-def _trace(graph: str, history: _History, steps: Sequence[tuple[int, Operation]]) -> Trace:
-    element = history.before
-    for _, operation in steps:
-        element = operation.applied_to(element)
+def _trace(graph: str, history: _History, steps: Steps) -> Trace:
+    element = result_of(steps, history.before)
     resource = f"graphs/{graph}/{history.kind}s/{history.id}"
     return Trace(
         resource, history.version, fingerprint_or_none(element), history.written, history.latest, history.present

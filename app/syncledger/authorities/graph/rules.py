@@ -7,7 +7,15 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref, by_element, fingerprint_or_none
+from syncledger.authorities.graph.elements import (
+    Element,
+    Kind,
+    Operation,
+    Ref,
+    by_element,
+    fingerprint_or_none,
+    result_of,
+)
 from syncledger.domain.proposals import Baseline
 from syncledger.domain.values import fingerprint_of
 
@@ -116,12 +124,14 @@ def judge(
     steps_of = by_element(change.operations)
     transitions = {}
     for ref, steps in steps_of.items():
-        before = after = graph.elements.get(ref)
+        before = graph.elements.get(ref)
+        shape = before and before.shape
         for step in steps:
             operation = step[1]
-            if operation.merges and after and after.shape != operation.shape:
+            if shape and operation.merges and shape != operation.shape:
                 objections.append(_objection(step, "the edge has other endpoints or another type", hopeless=True))
-            after = operation.applied_to(after)
+            shape = None if operation.deletes else operation.shape
+        after = result_of(steps, before)
         transitions[ref] = Transition(before, after)
         if moved := _moved(change.expected[ref[0]][ref[1]], before, after):
             objections.append(_objection(steps[0], moved))
