@@ -2,6 +2,7 @@
 
 import pytest
 
+from syncledger.domain import limits
 from tests.support.project import delete, edge, merge, node, pointers
 
 
@@ -159,3 +160,28 @@ def test_a_page_of_large_nodes_is_cut_by_size_and_misses_none(project):
         project.apply(node(f"big{n}", "Big", text="x" * 3_000_000))
     assert len(project.get("/graphs/default/nodes", label="Big")["items"]) == 3
     assert project.ids("/graphs/default/nodes", label="Big") == [f"big{n}" for n in range(4)]
+
+
+def test_later_operations_on_one_element_build_on_the_earlier(project):
+    project.apply(merge("a", "New", z=1), merge("a", "Person", unset=["x", "z"]), merge("a", x=2))
+    assert (project.node("a")["labels"], project.node("a")["properties"]) == (["Person", "New"], {"x": 2, "y": 1})
+    project.apply(merge("a", z=1), delete("node", "a"), merge("a", "Again", w=1))
+    assert (project.node("a")["labels"], project.node("a")["properties"]) == (["Again"], {"w": 1})
+    project.apply(delete("edge", "ab"), merge_edge("ab", "b", "a"))
+    assert project.get("/graphs/default/edges/ab")["source"] == "b"
+
+
+def test_a_proposal_may_name_only_so_much_that_is_stored(project):
+    for id in "pq":
+        project.apply(node(id, text="x" * (limits.BODY_BYTES // 2), seen=False))
+    refused = project.propose(merge("p", seen=True), delete("node", "q"), expect="invalid_request")
+    assert pointers(refused) == ["/changes/graph"]
+    project.apply(merge("p", seen=True), edge("pq", "p", "q"))
+
+
+def test_changes_to_an_element_that_grew_after_filing_do_not_all_share_a_transaction(project):
+    proposals = [project.propose(merge("a", **{f"tag{n}": n})) for n in range(20)]
+    project.apply(merge("a", text="x" * (limits.BODY_BYTES // 16)))
+    assert {each["http_status"] for each in project.approve_all(proposals)} == {201}
+    assert len(project.node("a")["properties"]) == 23
+    assert len({each["at"] for each in project.everything("/graphs/default/timeline")[-20:]}) > 1

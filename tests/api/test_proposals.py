@@ -126,3 +126,11 @@ def test_an_idempotency_key_belongs_to_one_subject(project):
         for by in ("proposer", "admin")
     }
     assert len(ids) == 2
+
+
+def test_the_evidence_that_each_new_memory_keeps_counts_towards_the_limit(project):
+    cited = [project.post("/evidence", {"content": n}, by="proposer", expect=201)["id"] for n in range(50)]
+    memories = [memory("create", f"m{n}", content=1) for n in range(10_000)]
+    refused = project.propose(*memories, evidence_ids=cited, expect="invalid_request")
+    assert pointers(refused) == ["/changes/foundation"]
+    project.propose(*memories, evidence_ids=cited[:40])

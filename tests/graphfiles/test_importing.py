@@ -167,6 +167,13 @@ def test_large_values_stay_under_the_byte_limit(project, load, file):
     assert project.ids("/proposals") == before
 
 
+def test_small_changes_to_large_stored_elements_are_spread_over_parts(project, load):
+    for id in "abc":
+        project.apply(node(id, text="x" * (limits.BODY_BYTES // 3)))
+    approve(project, load([{"id": id, "seen": True} for id in "abc"], [])["filed"])
+    assert all(project.node(id)["properties"]["seen"] for id in "abc")
+
+
 @pytest.mark.parametrize(
     "attributes",
     [{"labels": list(map(str, range(limits.LABELS // 40)))}, {"embedding": [0] * (limits.JSON_VALUES // 40)}],

@@ -65,6 +65,10 @@ class StoreFailure(Exception):
         return self.commit_sent or self.cause not in (Cause.CONTENTION, Cause.STATEMENT)
 
 
+class TooMuchTogether(Exception):
+    """Makes `isolating` try fewer items at a time."""
+
+
 async def isolating(
     transaction: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]], items: Sequence[Item], tries: int = 3
 ) -> list[Result | Exception]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
-from syncledger.domain.values import fingerprint, fingerprint_of, frozen_json, new_id, now
+from syncledger.domain.values import fingerprint, fingerprint_of, frozen_json, new_id, now, size_of_ids
 
 ProposalStatus = Literal["open", "decided", "superseded", "withdrawn"]
 
@@ -53,6 +53,7 @@ class Change(Struct, frozen=True):
     fingerprint: str
     body: Raw
     ordering_keys: tuple[str, ...] = ()
+    stirs: int = 0  # bytes besides its body that applying it would read or write
 
     @classmethod
     def of(cls, content: object, authority: str, resources: Iterable[str] = ()) -> "Change":
@@ -85,7 +86,7 @@ class Proposal(Draft, frozen=True, kw_only=True):
     baseline: Baseline | None
     change_fingerprints: dict[str, str]
     ordering_keys: tuple[str, ...]
-    size: int
+    size: int  # the bytes that a delivery handles, which decide how much may share its batch
     created_at: datetime
     status: ProposalStatus = "open"
     decision_id: str | None = None
@@ -111,6 +112,6 @@ def seal(
         **bound,
         fingerprint=fingerprint_of(bound),
         ordering_keys=tuple(key for change in changes.values() for key in change.ordering_keys),
-        size=sum(len(change.body) for change in changes.values()),
+        size=size_of_ids(draft.evidence_ids) + sum(len(change.body) + change.stirs for change in changes.values()),
         created_at=now(),
     )

@@ -118,7 +118,7 @@ def freeze(
         title=proposal.title,
         verdict=review.verdict,
         scope=proposal.scope,
-        size=sum(len(change.body) for change in changes.values()),
+        size=proposal.size if changes else 0,
         frozen=canonical,
         fingerprint=fingerprint(canonical),
         decided_at=now,

@@ -3,6 +3,7 @@
 import hashlib
 import random
 import time
+from collections.abc import Sized
 from datetime import UTC, datetime
 
 import msgspec
@@ -46,3 +47,8 @@ def _as_uuid(digits: str, version: int) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def size_of_ids(ids: Sized) -> int:
+    """In bytes, as a JSON list."""
+    return 39 * len(ids)

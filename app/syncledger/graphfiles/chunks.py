@@ -18,15 +18,19 @@ if TYPE_CHECKING:
 CHUNK_BYTES = min(limits.JSON_VALUES, limits.BODY_BYTES) - 16 * 1024
 # Leaves room for the title, the evidence id and an edge's endpoints.
 ELEMENT_BYTES = limits.BODY_BYTES - 16 * 1024
+# Of the stored elements that one chunk names. Half the limit, as they may grow until it is filed.
+OVERWRITTEN_BYTES = limits.BODY_BYTES // 2
 
 Ref = tuple[str, str]
 
 
 @dataclass(slots=True)
 class Chunk:
+    stored_size: Callable[[Ref], int]
     operations: dict[Ref, Operation] = field(default_factory=dict)
     size: int = 0
     labels: int = 0
+    overwritten: int = 0
     after_earlier: bool = False  # deletes a node that has more edges than one proposal can delete
 
     def take(self, operation: Operation, needs: Iterable[Operation], most_bytes: int = CHUNK_BYTES) -> bool:
@@ -37,8 +41,11 @@ class Chunk:
         labels = self.labels + len(operation.get("labels", ()))
         if size > most_bytes or labels > limits.LABELS or len(self.operations) + len(new) > limits.OPERATIONS:
             return False
+        overwritten = self.overwritten + sum(map(self.stored_size, new.keys() - self.operations.keys()))
+        if overwritten > max(OVERWRITTEN_BYTES, self.stored_size(ref_of(operation))):
+            return False
         self.operations |= new
-        self.size, self.labels = size, labels
+        self.size, self.labels, self.overwritten = size, labels, overwritten
         return True
 
 
@@ -46,19 +53,22 @@ def ref_of(operation: Operation) -> Ref:
     return operation["op"].partition("_")[2], operation["id"]
 
 
-def pack(operations: Iterable[Operation], needs: Callable[[Operation], Iterable[Operation]]) -> list[Chunk]:
+def pack(
+    operations: Iterable[Operation],
+    needs: Callable[[Operation], Iterable[Operation]],
+    stored_size: Callable[[Ref], int],
+) -> list[Chunk]:
     chunks: list[Chunk] = []
     for operation in operations:
         if not chunks or not chunks[-1].take(operation, needs(operation)):
-            chunks.append(_starting_with(operation, list(needs(operation))))
+            chunks.append(_started(Chunk(stored_size), operation, list(needs(operation))))
     return chunks
 
 
-def _starting_with(operation: Operation, needs: list[Operation]) -> Chunk:
+def _started(chunk: Chunk, operation: Operation, needs: list[Operation]) -> Chunk:
     if len(encode(operation)) > ELEMENT_BYTES or len(operation.get("labels", ())) > limits.LABELS:
         kind, id = ref_of(operation)
         raise GraphFileError(f"The {kind} {brief(id)} is larger than a proposal may be. Shorten it.")
-    chunk = Chunk()
     if not chunk.take(operation, needs, CHUNK_BYTES if operation["op"] == "delete_node" else limits.BODY_BYTES):
         chunk.after_earlier = chunk.take(operation, ())
     return chunk

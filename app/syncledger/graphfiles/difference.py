@@ -54,6 +54,11 @@ class Difference:
                 if end not in self._stored.nodes:
                     yield {"op": "merge_node", "id": end}
 
+    def stored_size(self, ref: tuple[str, str]) -> int:
+        kind, id = ref
+        element = (self._stored.nodes if kind == "node" else self._stored.edges).get(id)
+        return len(canonical(element)) if element else 0
+
     def _node(self, id: str, node: Node) -> Operation | None:
         old, found = self._stored.nodes.get(id), None
         if old is None:  # a merge, as another chunk may create it first

@@ -75,7 +75,7 @@ def draw_up(
         if covered:
             (plan.approved if proposal["decision_id"] else plan.waiting).append(proposal["id"])
             plan.evidence_id = proposal["evidence_ids"][0]
-    plan.chunks = pack(owed.values(), difference.needs)
+    plan.chunks = pack(owed.values(), difference.needs, difference.stored_size)
     plan.notes += _warnings(client, plan)
     return plan
 

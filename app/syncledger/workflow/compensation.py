@@ -1,5 +1,7 @@
 """Drafts the inverse of what a decision really committed, as a proposal that needs its own review."""
 
+from msgspec.structs import replace
+
 from syncledger.authorities.foundation import rules as foundation
 from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.graph import rules as graph
@@ -46,7 +48,7 @@ class Compensations:
                 # Bound to what the original left, not to today's graph: work that built on it makes this stale.
                 left = {ref: transition.after for ref, transition in transitions.items() if transition.after}
                 change, baseline = graph.draw_up(undo, left, result["revision"])
-                changes[GRAPH] = Change.of(change, GRAPH)
+                changes[GRAPH] = replace(Change.of(change, GRAPH), stirs=len(frozen_json([*left.values()])))
         if FOUNDATION in results:
             versions = await self._versions_left(decision, operations.foundation)
             if undo_memories := foundation.inverse(operations.foundation, versions):

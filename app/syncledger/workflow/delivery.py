@@ -158,7 +158,8 @@ class Courier:
         if outage and (when_down is WhenDown.COUNT_UNSENT or name not in self._links):
             outcomes: Sequence[Outcome] = [outage] * len(claims)
         else:
-            outcomes = await self._links[name].apply([claim.next_delivery() for claim in claims], deadline)
+            sizes = (claim.decision.size for claim in claims)
+            outcomes = await self._links[name].apply([claim.next_delivery() for claim in claims], sizes, deadline)
         ended = defaultdict(list)
         for claim, outcome in zip(claims, outcomes, strict=True):
             if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
@@ -41,8 +41,8 @@ class Link:
     def healthy(self) -> bool | None:
         return self.outage is None if self.since else None
 
-    async def apply(self, deliveries: Sequence[Delivery], deadline: float) -> list[Outcome]:
-        weight = sum(weight_of(len(delivery.change)) for delivery in deliveries)
+    async def apply(self, deliveries: Sequence[Delivery], sizes: Iterable[int], deadline: float) -> list[Outcome]:
+        weight = sum(map(weight_of, sizes))
         with observed_call(self.authority.name, "apply", [delivery.replay_id for delivery in deliveries]):
             return self._seen(await self._batcher.submit(deliveries, deadline, weight))
 

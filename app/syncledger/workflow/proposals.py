@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from syncledger.domain.events import event
 from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, ProposalClosed, refuse_if_any
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
-from syncledger.domain.values import now
+from syncledger.domain.values import now, size_of_ids
 from syncledger.ledger import proposals
 from syncledger.ledger.grounds import grounds_of
 from syncledger.ledger.proposals import Filing
@@ -30,6 +31,9 @@ from syncledger.telemetry.calls import observed_call
 from syncledger.workflow.batcher import OPERATIONS_PER_WEIGHT, SharedTransaction, weight_of
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.link import Link
+
+# A filing reads larger elements alone, once it knows how much they hold together.
+SMALL_ELEMENT = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +72,12 @@ class Proposals:
     def __init__(self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories) -> None:
         self._ledger = ledger
         self._links = links
+        self._graphs = graphs
         self._memories = memories
         self._grounds = SharedTransaction(ledger, grounds_of, writes=False)
-        self._neighbourhoods = SharedTransaction(graphs.database, neighbourhoods_of, writes=False)
+        self._neighbourhoods = SharedTransaction(
+            graphs.database, partial(neighbourhoods_of, largest=SMALL_ELEMENT), writes=False
+        )
         self._filings = SharedTransaction(ledger, add_all)
 
     async def get(self, project: str, id: str) -> Filed:
@@ -134,10 +141,16 @@ class Proposals:
             today = await self._neighbourhoods.one(
                 ((draft.project, draft.graph), operations), weight=1 + len(operations) // OPERATIONS_PER_WEIGHT
             )
+        sizes = today.sizes_under(operations)
+        if len(sizes) > 1 and sum(sizes) > limits.BODY_BYTES:
+            raise InvalidRequest.at("/changes/graph", "These elements hold more than 16 MiB. Name fewer.")
+        if max(sizes, default=0) > SMALL_ELEMENT:
+            with self._links[GRAPH].observing():
+                today = await self._graphs.neighbourhood(draft.project, draft.graph, operations)
         change, baseline = graph.draw_up(operations, today.elements, today.revision)
         _, objections = graph.judge(change, today)
         refuse_if_any((each.pointer, each.detail) for each in objections if each.hopeless)
-        return Change.of(change, GRAPH), baseline
+        return replace(Change.of(change, GRAPH), stirs=sum(sizes)), baseline
 
     async def _foundation_change(self, draft: Draft, operations: list[foundation.Operation]) -> Change:
         """Freezes the content of each memory into its operations, so that the reviewer sees what they approve."""
@@ -159,9 +172,14 @@ class Proposals:
             return replace(operation, content=operation.content or created[operation.memory_id])
 
         frozen = [bound(operation) for operation in operations]
-        if sum(len(operation.content) for operation in frozen) > limits.BODY_BYTES:
-            raise InvalidRequest.at("/changes/foundation", "These operations name more than 16 MiB of content.")
-        return foundation.as_change(frozen)
+        copied = len(created) * size_of_ids(draft.evidence_ids)
+        if (
+            copied + sum(len(each.content) + size_of_ids(each.evidence_ids or ()) for each in frozen)
+            > limits.BODY_BYTES
+        ):
+            fault = "These memories hold more than 16 MiB, counting the evidence ids that each keeps. Name fewer."
+            raise InvalidRequest.at("/changes/foundation", fault)
+        return replace(foundation.as_change(frozen), stirs=copied)
 
 
 async def add_all(tx: Transaction, filings: Sequence[Filing]) -> list[Filed | Exception]:

@@ -135,7 +135,7 @@ class Repairs:
             )
             for (decision, record), body in zip(found, bodies, strict=True)
         ]
-        outcomes = await link.apply(deliveries, deadline_in(link.timeout))
+        outcomes = await link.apply(deliveries, map(_size, findings), deadline_in(link.timeout))
         await self._courier.records.amend(
             [
                 Amendment(

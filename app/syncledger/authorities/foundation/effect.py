@@ -28,6 +28,7 @@ from syncledger.db.database import Transaction
 from syncledger.db.rows import Query, as_array, keys_of, lookup
 from syncledger.db.writes import Insert, Row, Update, Writes, locked_or_added
 from syncledger.domain.outcomes import Refusal
+from syncledger.domain.values import size_of_ids
 
 HEAD_COLUMNS = [memories.c[name] for name in MemoryHead.__struct_fields__]
 ADD_MEMORIES = Insert(memories)  # a race for one new id fails the statement, and the next try sees the winner
@@ -67,7 +68,7 @@ def _naming(keys: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def memory_row(head: MemoryHead, content: Raw) -> Row:
-    return asdict(head) | {"size": len(content), "content": content}
+    return asdict(head) | {"size": len(content) + size_of_ids(head.evidence_ids), "content": content}
 
 
 def transition_row(before: MemoryState | None, after: MemoryHead, replay_id: str | None, at: datetime) -> Row:
@@ -85,7 +86,11 @@ def transition_row(before: MemoryState | None, after: MemoryHead, replay_id: str
 async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
     changes = [(each, read_change(each.change).operations) for each in intake.approved]
     named = ((each.decision.project, one.memory_id) for each, operations in changes for one in operations)
-    locked = await _LOCK_WITH_RECEIPTS.one(tx, tickets=intake.tickets, **_naming(named))
+    parameters = _naming(named) | {"tickets": intake.tickets}
+    locked = await _LOCK_WITH_RECEIPTS.one(tx, **parameters)
+    if any(holding.receipt for holding in locked.holdings):
+        # We may have waited for it, and a statement does not see the memories that were added after it began.
+        locked = await _LOCK_WITH_RECEIPTS.one(tx, **parameters)
     changes = intake.admit(locked.holdings, changes)
     executed = [(each.decision.project, each.decision.replay_id) for each, _ in changes if each.holder]
     leases = await LOCK_LEASES.all(tx, keys=keys_of(executed)) if executed else []

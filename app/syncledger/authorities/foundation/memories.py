@@ -24,7 +24,7 @@ from syncledger.db.database import Database
 from syncledger.db.failures import isolating
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import Query, as_array, keys_of, lookup, matching
+from syncledger.db.rows import Compiled, Query, as_array, keys_of, lookup, matching
 from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, MemoryConflict, MemoryLeased, NotFound
@@ -73,6 +73,7 @@ def _listed(filters: frozenset[str]) -> Select[Any]:
 
 _MEMORIES = Query(lookup(memories, "keys", memories, _HISTORY), Memory)
 _HEADS = Query(lookup(memories, "keys", *effect.HEAD_COLUMNS, memories.c.size), SizedHead)
+_SIZES = Compiled(lookup(memories, "keys", memories.c.size))
 _LISTING = Listing(_listed, "id", Memory)
 _REGISTRATION = Query(select(registrations).where(matching(registrations, "project")), Registration)
 _LEASES = Query(lookup(leases, "keys"), Lease)
@@ -105,8 +106,8 @@ class StoredMemories(Memories):
     async def find(self, project: str, ids: Iterable[str]) -> dict[str, Memory]:
         keys = keys_of((project, id) for id in ids)
         async with self._database.read() as tx:
-            heads = await _HEADS.all(tx, keys=keys)
-            if len(heads) > 1 and sum(head.size for head in heads) > limits.BODY_BYTES:
+            sizes = await _SIZES.run(tx, {"keys": keys})
+            if len(sizes) > 1 and sum(size for (size,) in sizes) > limits.BODY_BYTES:
                 raise InvalidRequest.at("/changes/foundation", "These memories hold more than 16 MiB. Name fewer.")
             return {memory.id: memory for memory in await _MEMORIES.all(tx, keys=keys)}
 
@@ -186,11 +187,13 @@ class StoredMemories(Memories):
 
     async def release(self, project: str, replay_id: str) -> None:
         """For a lease whose decision a restore of the ledger has lost. Others are released by their executors."""
-        held = update(memories).where(memories.c.project == project, memories.c.leased_by == replay_id)
+        held = memories.c.project == project, memories.c.leased_by == replay_id
         async with self._database.begin() as tx:
+            # Memories before the lease, as a delivery locks them.
+            await tx.execute(select(memories.c.id).where(*held).order_by(memories.c.id).with_for_update(key_share=True))
             lease = await effect.LOCK_LEASES.one(tx, keys=keys_of([(project, replay_id)]))
             await write(tx, {effect.SAVE_LEASES: [replace(lease, released=True)]})
-            await tx.execute(held.values(leased_by=None))
+            await tx.execute(update(memories).where(*held).values(leased_by=None))
 
     async def registration(self, project: str) -> Registration:
         async with self._database.read() as tx:

@@ -14,7 +14,9 @@ from syncledger.authorities.graph.terms import terms_of
 from syncledger.authorities.receipts import Intake, Result
 from syncledger.authorities.store import Effects
 from syncledger.db.database import Transaction
+from syncledger.db.failures import TooMuchTogether
 from syncledger.db.writes import Delete, Insert, Row, Update, Write
+from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen
 from syncledger.domain.outcomes import Refusal
 from syncledger.domain.problems import GraphBaselineChanged
@@ -43,6 +45,8 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
         else:
             neighbourhoods[key].advance(transitions)
             journal.record(heads[key], decision, transitions)
+            if journal.size > limits.BODY_BYTES and len(changes) > 1:
+                raise TooMuchTogether  # every change keeps a whole earlier value, and those may have grown since filing
             results.append({"revision": heads[key].revision})
     return Effects(results, journal.writes() | {_SAVE_HEADS: locked.locked_heads}, locked.at)
 
@@ -51,6 +55,7 @@ class _Journal:
     """A batch's writes: a version for each transition, but only one write for each element."""
 
     def __init__(self, at: datetime) -> None:
+        self.size = 0
         self._at = at
         self._rows: dict[Write, list[Row]] = defaultdict(list)
         self._first: dict[tuple[str, str, str, str], Element | None] = {}
@@ -71,6 +76,7 @@ class _Journal:
             else:
                 head.edge_count += growth
             value = frozen_json(after) if after else None
+            self.size += len(value or b"")
             version = {"kind": kind, "id": id, "before": before, "after_fingerprint": value and fingerprint(value)}
             self._rows[_ADD_VERSIONS].append(revision | version)
             self._first.setdefault((head.project, head.graph, kind, id), before)

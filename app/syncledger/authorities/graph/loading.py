@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Boolean, Column, Integer, Label, case, func, select, true
+from sqlalchemy import Column, Integer, Label, case, func, select, true, tuple_
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation
 from syncledger.authorities.graph.rules import Needs, Neighbourhood
@@ -14,10 +14,11 @@ from syncledger.authorities.graph.tables import elements, graphs, receipts, term
 from syncledger.authorities.graph.terms import term
 from syncledger.authorities.interface import Holding
 from syncledger.db.database import Transaction
-from syncledger.db.rows import Query, as_array, given, keys_of, lookup, packed
+from syncledger.db.rows import ONE, Query, as_array, constant, given, keys_of, lookup, packed
 from syncledger.db.writes import locked_or_added
 
 GraphKey = tuple[str, str]  # project, graph
+_ANY_SIZE = 2**31 - 1
 
 
 class Head(Struct):
@@ -37,6 +38,7 @@ class _Found(Struct):
     graph: str
     kind: Kind
     id: str
+    size: int
     value: Element | None
 
 
@@ -61,10 +63,13 @@ class Loaded(Struct):
         }
         for found in self.found:
             neighbourhood = neighbourhoods[found.project, found.graph]
-            if found.value:
-                neighbourhood.elements[found.kind, found.id] = found.value
+            neighbourhood.sizes[found.kind, found.id] = found.size
             if found.kind == "node":
                 neighbourhood.nodes.add(found.id)
+            if found.value:
+                neighbourhood.elements[found.kind, found.id] = found.value
+                for node in found.value.endpoints:
+                    neighbourhood.edges_at.get(node, set()).add(found.id)
         for edge in self.incident:
             neighbourhoods[edge.project, edge.graph].edges_at[edge.node].add(edge.id)
         return neighbourhoods
@@ -82,11 +87,16 @@ class Locked(Loaded):
 
 
 def _loaded() -> list[Label[Any]]:
-    wanted = given("wanted", *elements.primary_key, Column("whole", Boolean))
-    found = lookup(elements, wanted, *elements.primary_key, case((wanted.c.whole, elements.c.value)).label("value"))
-    doomed = given("doomed", *graphs.primary_key, terms.c.id, terms.c.term, Column("most", Integer))
-    some = select(terms.c.id).where(terms.c.term == doomed.c.term).limit(doomed.c.most).lateral()
-    incident = select(doomed.c.project, doomed.c.graph, doomed.c.id.label("node"), some.c.id).join(some, true())
+    wanted = given("wanted", *elements.primary_key, Column("largest", Integer))
+    value = case((elements.c.size <= wanted.c.largest, elements.c.value)).label("value")
+    found = lookup(elements, wanted, *elements.primary_key, elements.c.size, value)
+    # One edge that no change names is enough to keep a node from being deleted, however many it has.
+    doomed = given("doomed", *graphs.primary_key, terms.c.id, terms.c.term)
+    named = given("wanted", *elements.primary_key)
+    edges = select(named.c.project, named.c.graph, named.c.id).where(named.c.kind == constant("edge"))
+    unnamed = tuple_(doomed.c.project, doomed.c.graph, terms.c.id).not_in(edges)
+    first = select(terms.c.id).where(terms.c.term == doomed.c.term, unnamed).order_by(terms.c.id).limit(ONE).lateral()
+    incident = select(doomed.c.project, doomed.c.graph, doomed.c.id.label("node"), first.c.id).join(first, true())
     parts = {"heads": lookup(graphs, "graphs"), "found": found, "incident": incident}
     return [*(as_array(rows).label(name) for name, rows in parts.items()), func.clock_timestamp().label("at")]
 
@@ -106,23 +116,22 @@ async def lock(tx: Transaction, tickets: str, needs: Mapping[GraphKey, Needs]) -
     return await _LOCK.one(tx, **parameters) if locked.outdated else locked
 
 
-def _parameters(needs: Mapping[GraphKey, Needs]) -> dict[str, str]:
-    wanted: list[tuple[str, str, Kind, str, bool]] = []
+def _parameters(needs: Mapping[GraphKey, Needs], largest: int = _ANY_SIZE) -> dict[str, str]:
+    wanted: list[tuple[str, str, Kind, str, int]] = []
     doomed = []
     for (project, graph), need in needs.items():
-        wanted += [(project, graph, kind, id, True) for kind, id in need.elements]
-        wanted += [(project, graph, "node", id, False) for id in need.endpoints if ("node", id) not in need.elements]
-        most = len(need.elements) + 1  # one more than the changes can remove is enough to refuse
-        doomed += [(project, graph, id, term(project, graph, "node", id), most) for id in need.deleted_nodes]
+        wanted += [(project, graph, kind, id, largest) for kind, id in need.elements]
+        wanted += [(project, graph, "node", id, 0) for id in need.endpoints if ("node", id) not in need.elements]
+        doomed += [(project, graph, id, term(project, graph, "node", id)) for id in need.deleted_nodes]
     return {"graphs": keys_of(needs), "wanted": packed(wanted), "doomed": packed(doomed)}
 
 
 async def neighbourhoods_of(
-    tx: Transaction, asked: Sequence[tuple[GraphKey, Sequence[Operation]]]
+    tx: Transaction, asked: Sequence[tuple[GraphKey, Sequence[Operation]]], largest: int = _ANY_SIZE
 ) -> list[Neighbourhood]:
-    """For reading only: operations on the same graph share one."""
+    """For reading only: operations on the same graph share one. Of an element past `largest`, only the size is read."""
     needs = needs_of(asked)
-    neighbourhoods = (await _LOAD.one(tx, **_parameters(needs))).neighbourhoods(needs)
+    neighbourhoods = (await _LOAD.one(tx, **_parameters(needs, largest))).neighbourhoods(needs)
     return [neighbourhoods[key] for key, _ in asked]
 
 

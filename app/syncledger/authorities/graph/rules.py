@@ -78,7 +78,12 @@ class Neighbourhood:
     revision: int
     elements: dict[Ref, Element]
     nodes: set[str]  # known to exist
-    edges_at: dict[str, set[str]]  # for nodes to delete: all of their edges, or more than the changes could remove
+    edges_at: dict[str, set[str]]  # for nodes to delete: their edges that the changes name, and one other
+    sizes: dict[Ref, int] = field(default_factory=dict)  # as stored
+
+    def sizes_under(self, operations: Iterable[Operation]) -> list[int]:
+        """Of the stored elements that these would overwrite."""
+        return [self.sizes[ref] for ref in {operation.ref for operation in operations} & self.sizes.keys()]
 
     def advance(self, transitions: Mapping[Ref, Transition]) -> None:
         self.revision += 1
