@@ -122,6 +122,16 @@ def test_a_chain_on_one_memory_drains_in_order(project):
     assert (attempts(project), len(project.memory(id)["transitions"])) == ([2] + [1] * 10, 12)
 
 
+def test_a_backlog_reaches_the_graph_in_the_order_of_its_reviews(new_project):
+    project = new_project(scopes=["default", "other"])
+    proposals = [project.propose(node(f"n{n}"), scope="other" if n == 5 else "default") for n in range(300)]
+    project.stack.proxies["graph"].cut()
+    decided = [each["decision"]["id"] for each in project.approve_all(proposals)]
+    project.heal()
+    eventually(lambda: project.recover()["selected"] == 0)
+    assert [each["decision_id"] for each in project.everything("/graphs/default/timeline")] == decided
+
+
 def test_exhausted_decisions_wait_for_an_admins_reopen(project):
     exhausted, _ = backlog_of(project, 2)
     exhaust(project, exhausted)

@@ -14,12 +14,15 @@ from syncledger.db.rows import ONE, Query, constant, given, keys_of, matching
 from syncledger.db.schema import Id, Time
 from syncledger.domain.decisions import Decision, DecisionKey, DecisionState
 from syncledger.domain.outcomes import Receipt
-from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import ordering_key
 from syncledger.ledger import decisions
 from syncledger.ledger.proposals import evidence_key
 from syncledger.ledger.tables import decisions as frozen
 from syncledger.ledger.tables import mentions, proposals, standings, sync_records
+
+# Among how many applied proposals the last one is looked for. A busy resource's whole past would take ever longer.
+_RECENTLY_FILED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,7 @@ class Owed(Struct, frozen=True):
     size: int
     ordering_keys: tuple[str, ...]
     blocked_by: str | None
+    owes_graph: bool
 
     @property
     def key(self) -> DecisionKey:
@@ -96,6 +100,7 @@ def _backlog() -> Select[Any]:
     )
     waiting = (
         select(sync_records.c.ordering_keys, decisions.blocker().label("blocked_by"))
+        .add_columns(func.bool_or(sync_records.c.authority == constant(GRAPH)).over().label("owes_graph"))
         .where(sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id)
         .where(decisions.IS_OWED)
         .order_by(sync_records.c.position)
@@ -133,14 +138,16 @@ def _last_applied() -> Select[Any]:
     )
     second = mentions.alias()
     named_again = select(ONE).where(second.c.project == keys.c.project, second.c.key == keys.c.key).offset(ONE)
-    latest = (
-        select(mentions.c.project, mentions.c.key, applied.c.receipt)
+    recent = (
+        select(mentions.c.project, mentions.c.key, applied)
         .join_from(mentions, applied, true())
         .where(mentions.c.project == keys.c.project, mentions.c.key == keys.c.key)
-        .order_by(applied.c.sequence.desc())
-        .limit(ONE)
+        .order_by(mentions.c.proposal_id.desc())
+        .limit(_RECENTLY_FILED)
+        .correlate(keys)
         .lateral()
     )
+    latest = select(recent).order_by(recent.c.sequence.desc()).limit(ONE).lateral()
     shared = named_again.limit(ONE).scalar_subquery().is_not(None)  # else only the owed decision itself names it
     return select(latest).select_from(keys.join(latest, true())).where(shared)
 

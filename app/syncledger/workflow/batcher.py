@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 HEAVY = 100
 BYTES_PER_WEIGHT = 4096
 OPERATIONS_PER_WEIGHT = 10
-HEAVY_LANES = 2
+HEAVY_LANES = 4
 # A batch runs until its latest deadline, so none may be much later than its earliest.
 DEADLINE_SPREAD = 0.5
 _TIMER_SLACK = 0.01  # a timer may fire a little early

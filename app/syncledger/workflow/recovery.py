@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -17,7 +17,7 @@ from syncledger.domain.problems import InvalidRequest, OutcomeUnknown, RetryLimi
 from syncledger.domain.values import now
 from syncledger.ledger import search
 from syncledger.ledger.search import Owed
-from syncledger.workflow.batcher import in_batches
+from syncledger.workflow.batcher import HEAVY_LANES, in_batches
 from syncledger.workflow.delivery import Claim, Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.records import Amendment
@@ -25,8 +25,8 @@ from syncledger.workflow.restores import Resource, awaiting_repair
 
 # After this many scouts fail in a row, the fault is taken to be their group's and not their own.
 MOST_FAILED_SCOUTS = 3
-# Enough batches in flight to keep us and both databases at work.
-LANES, BATCH = 4, 250
+# With one in each lane, we and both databases are kept at work. One more would wait, and its deadline would not.
+BATCH = 250
 _BLOCKED = "blocked_by_earlier_decision"
 
 Group = tuple[str, str, str]  # project, authority and scope: what a store's refusal of our standing applies to
@@ -118,8 +118,9 @@ class _Run:
         selected = {owed.decision_id for owed in backlog}
         for wave in _waves(backlog):
             ready = [owed for owed in wave if self._may_go(owed, selected)]
-            batches = in_batches(await self._scout(ready), lambda owed: owed.size, BATCH)
-            await asyncio.gather(*(self._lane(batches) for _ in range(LANES)))
+            rest = await self._scout(ready)
+            await self._through_lanes([owed for owed in rest if _single_file(owed)], 1)
+            await self._through_lanes([owed for owed in rest if not _single_file(owed)], HEAVY_LANES)
             for owed in wave:
                 if owed.key not in self._final:
                     self.stuck |= {each: _BLOCKED for each in _resources(owed) if each not in self.stuck}
@@ -157,9 +158,14 @@ class _Run:
             wave = [owed for owed in wave if owed.key not in gone]
         return wave
 
-    async def _lane(self, batches: Iterator[list[Owed]]) -> None:
-        for batch in batches:
-            await self._send([owed for owed in batch if _group(owed) not in self._barred])
+    async def _through_lanes(self, ready: list[Owed], lanes: int) -> None:
+        batches = in_batches(ready, lambda owed: owed.size, BATCH)
+
+        async def lane() -> None:
+            for batch in batches:
+                await self._send([owed for owed in batch if _group(owed) not in self._barred])
+
+        await asyncio.gather(*(lane() for _ in range(lanes)))
 
     async def _send(self, batch: Sequence[Owed]) -> None:
         if self.stopped_because or not batch:
@@ -204,6 +210,11 @@ class _Run:
             self._proven.add(group)
 
 
+def _single_file(owed: Owed) -> bool:
+    """Only we keep the Graph's changes in order. And large ones, side by side, could all miss their deadlines."""
+    return owed.owes_graph or owed.size > limits.DELIVERY_BYTES
+
+
 def _group(owed: Owed) -> Group:
     return owed.project, owed.waiting_on, owed.scope
 
@@ -212,13 +223,20 @@ def _resources(owed: Owed) -> list[Resource]:
     return [(owed.project, key) for key in owed.ordering_keys]
 
 
-def _waves(backlog: Iterable[Owed]) -> Iterable[list[Owed]]:
+def _waves(backlog: Iterable[Owed]) -> list[list[Owed]]:
     """Each decision goes in the wave after the last one that names any of its memories."""
     waves = defaultdict(list)
-    next_free: dict[tuple[str, str], int] = {}
+    next_free: dict[Resource, int] = {}
+    last_for_graph: dict[str, int] = {}  # by project
+    led: set[Group] = set()
     for owed in backlog:
         keys = _resources(owed)
         wave = max((next_free.get(key, 0) for key in keys), default=0)
+        if owed.owes_graph:
+            # It may overtake no other. The first of a group will be its scout, so it has to lead a wave.
+            wave = max(wave, last_for_graph.get(owed.project, -1) + (_group(owed) not in led))
+            last_for_graph[owed.project] = wave
+            led.add(_group(owed))
         next_free.update(dict.fromkeys(keys, wave + 1))
         waves[wave].append(owed)
-    return waves.values()
+    return [waves[number] for number in sorted(waves)]
