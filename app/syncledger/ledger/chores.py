@@ -8,14 +8,14 @@ from msgspec import Struct
 from sqlalchemy import ARRAY, Select, Text, any_, bindparam, exists, func, or_, select, true
 
 from syncledger.db.database import Database, Transaction
-from syncledger.db.rows import Compiled, Query, constant
+from syncledger.db.rows import ONE, Compiled, Query, constant, given, keys_of
 from syncledger.db.schema import Time
 from syncledger.db.writes import Update, write
 from syncledger.domain import limits
 from syncledger.domain.decisions import DecisionKey
 from syncledger.domain.records import Chore
 from syncledger.ledger.decisions import blocker
-from syncledger.ledger.tables import decisions, projects, sync_records
+from syncledger.ledger.tables import decisions, projects, queue, sync_records
 
 # Short enough that a receipt is found within five seconds of a store's return.
 SHORTEST_PAUSE, LONGEST_PAUSE = timedelta(seconds=1), timedelta(seconds=4)
@@ -61,7 +61,7 @@ def _due(chore: Chore) -> Select[Any]:
             sync_records.c.chore == constant(chore),
         )
         .where(sync_records.c.due_at <= bindparam("now", type_=Time))
-        .order_by(sync_records.c.due_at)
+        .order_by(sync_records.c.due_at, sync_records.c.sequence)
         .limit(limits.BATCH_ITEMS)
     )
     return statement if chore == "settle" else statement.where(blocker().is_(None))
@@ -76,6 +76,17 @@ def _taken(chore: Chore, lock: bool) -> Select[Any]:
     retries = statement.where(sync_records.c.project == projects.c.id).correlate(projects).lateral()
     automatic = func.json_extract_path_text(projects.c.policy, constant("recovery")) == constant("automatic")
     return select(retries).select_from(projects.join(retries, true())).where(automatic).limit(limits.BATCH_ITEMS)
+
+
+@cache
+def _first_in_queues(chore: Chore) -> Query[Due]:
+    keys = given("keys", queue.c.project, queue.c.key)
+    waiting = select(queue.c.decision_id).where(queue.c.project == keys.c.project, queue.c.key == keys.c.key)
+    first = waiting.order_by(queue.c.sequence).limit(ONE).correlate(keys).scalar_subquery()
+    heads = select(keys.c.project, first.label("decision_id")).distinct().subquery()
+    same = sync_records.c.project == heads.c.project, sync_records.c.decision_id == heads.c.decision_id
+    due = _due(chore).where(*same).order_by(None).correlate(heads).lateral()
+    return Query(select(due).select_from(heads.join(due, true())), Due)
 
 
 _POSTPONE = Update(sync_records, "due_at")
@@ -103,6 +114,19 @@ async def take(
             due.due_at = now + min(max((now - due.decided_at) / 2, SHORTEST_PAUSE), LONGEST_PAUSE)
         await write(tx, {_POSTPONE: everything})
     return {chore: each for chore, each in taken.items() if each}
+
+
+async def following(
+    ledger: Database, chore: Chore, done: list[Due], authorities: list[str], now: datetime
+) -> list[Due]:
+    """What only waited for these. `take` would find it too, but only after looking at all that still waits."""
+    resources = [resource for each in done for resource in each.resources]
+    if not resources:
+        return []
+    async with ledger.read() as tx:
+        found = await _first_in_queues(chore).all(tx, keys=keys_of(resources), authorities=authorities, now=now)
+    tried = {each.key for each in done}
+    return [each for each in found if each.key not in tried]
 
 
 async def unknown_counts(tx: Transaction, now: datetime) -> dict[str, int]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from syncledger.db.database import Database
+from syncledger.db.database import Database, deadline_in, passed
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import SYSTEM
 from syncledger.domain.decisions import Decision
@@ -23,6 +23,7 @@ from syncledger.workflow.delivery import Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.restores import Resource, awaiting_repair
 
+FOLLOWING_SECONDS = 1.0  # then the loop's other work gets its turn
 log = logging.getLogger(__name__)
 
 
@@ -54,15 +55,26 @@ class Loop(ABC):
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), pause)
 
-    async def _attempt(self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str]) -> None:
+    async def _work_off(self, chore: Chore, due: list[chores.Due], by: str, needed: Iterable[str]) -> None:
+        """Goes on with the decisions that waited for these."""
+        deadline, authorities = deadline_in(FOLLOWING_SECONDS), list({each.authority for each in due})
+        intact: set[Resource] = set()  # looked at once: that costs more, the more decisions wait
+        while due:
+            await self._attempt(chore, due, by, needed, intact)
+            due = [] if passed(deadline) else await chores.following(self._ledger, chore, due, authorities, now())
+
+    async def _attempt(
+        self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str], intact: set[Resource]
+    ) -> None:
         """Starts nothing unless the `needed` authorities have only just answered."""
         for batch in _batches(due):
             if any(await asyncio.gather(*(self._links[name].probe() for name in needed))):
                 return
             lost: set[Resource] = set()
             for name in {each.authority for each in batch}:
-                named = (resource for each in batch if each.authority == name for resource in each.resources)
-                lost |= await awaiting_repair(self._ledger, self._links[name], named)
+                named = {resource for each in batch if each.authority == name for resource in each.resources}
+                lost |= await awaiting_repair(self._ledger, self._links[name], named - intact)
+                intact |= named - lost
             found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
             in_order = sorted(await self._startable(list(found.values())), key=lambda decision: decision.sequence)
             claims = await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
@@ -87,7 +99,7 @@ class Caretaker(Loop):
             return False
         taken = await chores.take(self._ledger, ("settle", "start", "retry"), [self._authority], now())
         for chore, due in taken.items():
-            await (self._settle(due) if chore == "settle" else self._attempt(chore, due, SYSTEM, [self._authority]))
+            await (self._settle(due) if chore == "settle" else self._work_off(chore, due, SYSTEM, [self._authority]))
         return bool(taken)
 
     async def _settle(self, due: Sequence[chores.Due]) -> None:
@@ -106,7 +118,7 @@ class Executor(Loop):
             return False
         taken = await chores.take(self._ledger, ("execute",), healthy, now())
         for chore, due in taken.items():
-            await self._attempt(chore, due, self._courier.identity, BUNDLED)
+            await self._work_off(chore, due, self._courier.identity, BUNDLED)
         return bool(taken)
 
     async def _startable(self, decisions: list[Decision]) -> list[Decision]:
