@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from sqlalchemy import create_engine
 
 LEDGER_URL, FOUNDATION_URL, KEY = (os.environ[f"PEER_{name}"] for name in ("LEDGER_URL", "FOUNDATION_URL", "KEY"))
-RESUME_CONCURRENCY = 64
+RESUME_CONCURRENCY = 256  # the fastest of 16, 64, 128, 256, 512 and 2,048
 
 GRAPH_TABLES = """
     CREATE SCHEMA IF NOT EXISTS peer;

@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks.load import send
 from benchmarks.sides import Syncledger, count_in, workload
 from benchmarks.tables import ms, print_table
-from tests.support.project import edge, memory, new_http, node
+from tests.support.project import delete, edge, memory, merge, new_http, node
 from tests.support.stack import Stack
 
 
@@ -28,6 +28,27 @@ def embeddings():
     }
 
 
+def revisited(us, operation):
+    """Stores 10,000 nodes, and names each again."""
+    ids = [secrets.token_hex(8) for _ in range(10_000)]
+    steps(us, us.filing({"changes": {"graph": [node(id, "Thing", name=f"Thing {id}") for id in ids]}}))
+    return {"graph": [operation(id) for id in ids]}
+
+
+def merges_into_one():
+    id = secrets.token_hex(8)
+    return {"graph": [merge(id, **{f"fact{n}": n}) for n in range(10_000)]}
+
+
+def on_one_memory(us, count):
+    id = secrets.token_hex(8)
+    us.project.apply(memory("create", id, content=1))
+    work = [{"changes": {"foundation": [memory("restore" if n % 2 else "archive", id)]}} for n in range(count)]
+    run = send(us.url, us.batches(work))
+    assert [item["http_status"] for answer in run.answers(200) for item in answer["items"]] == [201] * count
+    return count / run.seconds
+
+
 def steps(us, filing):
     """Seconds to file, preview and approve."""
     filed = send(us.url, [filing])
@@ -45,15 +66,24 @@ if __name__ == "__main__":
         "1,000 memories": lambda: memories(1000),
         "10,000 memories": lambda: memories(10_000),
         "3 MB of embeddings": embeddings,
+        "10,000 merges into stored nodes": lambda: revisited(us, lambda id: merge(id, seen=True)),
+        "10,000 deletes": lambda: revisited(us, lambda id: delete("node", id)),
+        "10,000 merges into one node": merges_into_one,
     }
     with Stack() as stack, new_http() as http:
         us = Syncledger(stack, http)
         us.approve(workload(300, 64), 32)
-        rows = []
+        medians = {}
         for name, make in kinds.items():
             times = [steps(us, us.filing({"changes": make()})) for _ in range(5)]
-            rows.append([name, *(ms(median(each)) for each in zip(*times, strict=True))])
-        print_table(["Proposal", "File", "Preview", "Approve"], rows)
+            medians[name] = [median(each) for each in zip(*times, strict=True)]
+        print_table(
+            ["Proposal", "File", "Preview", "Approve"], [[name, *map(ms, each)] for name, each in medians.items()]
+        )
+        for kind in ("graph operations", "memories"):
+            growth = sum(medians[f"10,000 {kind}"]) / sum(medians[f"1,000 {kind}"])
+            print(f"Ten times the {kind} take {growth:.1f} times as long.")
+        print(f"Decisions that all name one memory: {on_one_memory(us, 300):.0f}/s")
         for path, body in [
             ("/evidence", {"content": "word " * 1_000_000}),
             ("/memories", {"id": "big", "content": "word " * 1_000_000}),
@@ -70,5 +100,5 @@ if __name__ == "__main__":
         run.answers(201)
         print(f"Small approvals beside large ones: p50 {ms(run.percentile(0.5))}, slowest {ms(max(run.latencies))}")
         print(f"The worker's peak memory: {us.peak_megabytes():.0f} MB")
-        assert count_in(stack.store_urls["graph"], "graph.elements") == 5 * (300 + 600) + 5 * 11_100 + 4 * 10_000
-        assert count_in(stack.store_urls["foundation"], "foundation.memories") == 300 + 600 + 5 * 11_000 + 1
+        assert count_in(stack.store_urls["graph"], "graph.elements") == 5 * (300 + 600) + 5 * 21_101 + 4 * 10_000
+        assert count_in(stack.store_urls["foundation"], "foundation.memories") == 300 + 600 + 5 * 11_000 + 2

@@ -126,6 +126,10 @@ def catalogue(us):
             f"/graphs/default{path}"
             for path in ("", "/nodes", "/nodes?label=Kind3", "/nodes/{id}", "/edges", "/edges?type=TYPE3")
         ),
+        # Combined filters, and some that match nothing.
+        *("/decisions?state=conflict", "/decisions?needs_attention=false", "/proposals?status=superseded"),
+        *("/memories?state=rejected&scope=team", "/graphs/default/nodes?label=None"),
+        "/graphs/default/edges?node={hub}&type=None",
         *(
             f"/graphs/default{path}"
             for path in ("/edges?node={hub}", "/edges/{id}", "/timeline", "/timeline?node={id}", "/timeline?edge={id}")
