@@ -24,11 +24,13 @@ def libpq_url(url: str) -> str:
     scheme, _, rest = url.partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise ValueError("must start with postgresql://")
-    try:
-        conninfo_to_dict(f"postgresql://{rest}")
-    except ProgrammingError:  # its message would show the password
-        raise ValueError("is not a valid PostgreSQL URL; percent-encode special characters") from None
-    return f"postgresql://{rest}"
+    # libpq would take part of such a password for a host, port or database, and name it in its errors.
+    in_doubt = re.search("[/?@].*@", rest, re.DOTALL)
+    with suppress(ProgrammingError, UnicodeError):  # their messages would show the password
+        ports = conninfo_to_dict(f"postgresql://{rest}").get("port", "")
+        if not in_doubt and re.fullmatch("[0-9,]*", str(ports)):
+            return f"postgresql://{rest}"
+    raise ValueError("is not a valid PostgreSQL URL; percent-encode special characters")
 
 
 def http_url(url: str) -> str:

@@ -15,6 +15,7 @@ import pytest
 
 from syncledger.embedded.cluster import free_port
 from syncledger.embedded.server import Server
+from syncledger.settings import libpq_url
 from tests.support.project import Project, node
 from tests.support.waiting import eventually
 
@@ -99,6 +100,10 @@ def test_a_folder_that_is_not_ours_is_left_as_it_is(folder):
             {"DATABASE_URL": "postgres://a/b", "FOUNDATION_URL": "postgres://u:hunter2%@a/b"},
             "SYNCLEDGER_FOUNDATION_URL",
         ),
+        *(
+            ({"DATABASE_URL": f"postgres://{rest}", "FOUNDATION_URL": "postgres://a/b"}, "percent-encode")
+            for rest in ("127.0.0.1:hunter2/x@127.0.0.1/b", "u:x@%2Fhunter2@127.0.0.1/b")
+        ),
         ({"ADMIN_KEY": "hunter2"}, "SYNCLEDGER_ADMIN_KEY"),
         ({"CLAIM_SECONDS": "14"}, "three times"),
         ({"AUTHORITY_TIMEOUT": "soon"}, "SYNCLEDGER_AUTHORITY_TIMEOUT"),
@@ -108,6 +113,33 @@ def test_bad_settings_are_named_and_not_shown(settings, named):
     message = refusal("serve", **settings)
     assert named in message
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "u:Front/Back@a/b",
+        "u:Front@Back@a/b",
+        "u:1234/Back@a/b",
+        "u:1234/Back?application_name=x@a/b",
+        "u:Front#@Back@a/b",
+        "u:Front%ffBack@a/b",
+        "u:1234,Front/Back@a:1,c:2/b",
+        "u:Front@a,u:Back@c/b",
+        "a:1?password=Front@Back",
+        "u:Front/b",
+    ],
+)
+def test_a_url_whose_password_could_be_misread_is_refused(rest):
+    with pytest.raises(ValueError, match=r"^is not a valid PostgreSQL URL; percent-encode special characters$"):
+        libpq_url(f"postgresql://{rest}")
+
+
+@pytest.mark.parametrize(
+    "rest", ["u:F%2F%40%3F%25#:B@a/b", "u:p@a:1,[::1]:2,c/b?connect_timeout=2", "/b?host=/run/postgresql&user=u%40a"]
+)
+def test_other_urls_are_kept(rest):
+    assert libpq_url(f"postgres://{rest}") == f"postgresql://{rest}"
 
 
 def test_an_empty_folder_of_another_user_keeps_its_permissions(folder):
