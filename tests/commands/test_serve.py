@@ -172,7 +172,8 @@ def test_external_databases_are_migrated_first(stack):
     with psycopg.connect(url) as connection:
         connection.execute("UPDATE ledger.alembic_version SET version_num = '9999'")
     assert "newer" in refusal("migrate", **urls)
-    assert "schema" in refusal("serve", "--port", free_port(), **urls)
+    assert "upgrade syncledger" in refusal("serve", "--port", free_port(), **urls)
+    assert "upgrade syncledger" in refusal("executor", **urls)
 
 
 def test_the_demo_tells_the_story():

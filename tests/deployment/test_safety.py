@@ -99,14 +99,18 @@ def test_each_limit_is_refused_under_a_memory_cap(project):
 
 
 def test_a_running_service_refuses_a_schema_that_it_does_not_know(project):
-    proposal = project.proposal()
+    proposal, logged = project.proposal(), len(project.stack.logs())
     with psycopg.connect(project.stack.store_urls["ledger"], autocommit=True) as ledger:
         (known,) = ledger.execute("SELECT version_num FROM ledger.alembic_version").fetchone()
         ledger.execute("UPDATE ledger.alembic_version SET version_num = '9999'")
         try:
             eventually(lambda: project.request("GET", "/decisions", by="instance").status_code == 503)
             project.approve(proposal, by="instance", expect="ledger_unavailable")
+            assert [project.http.get(f"{project.url}/readyz").status_code for _ in range(3)] == [503] * 3
         finally:
             ledger.execute("UPDATE ledger.alembic_version SET version_num = %s", [known])
     assert project.http.get(f"{project.url}/readyz").status_code == 200
     project.approve(proposal)
+    changed, back = [line for line in project.stack.logs()[logged:].splitlines() if '"ledger: ' in line]
+    assert "revision 9999" in changed
+    assert "is back" in back

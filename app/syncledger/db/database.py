@@ -78,12 +78,13 @@ class Database:
     def __init__(self, metadata: MetaData, url: str, timeout: float) -> None:
         self.name = str(metadata.schema)
         self.timeout = timeout
+        self.up = False  # whether the last `check` passed
         self._revision = metadata.info["revision"]
         versions = table("alembic_version", column("version_num"), schema=self.name)
         read_only = func.pg_is_in_recovery() | (func.current_setting("default_transaction_read_only") == "on")
         self._checking = select(select(versions.c.version_num).scalar_subquery(), read_only)
         self._foreign_schema = False
-        self._last_cause: Cause | None = None
+        self._outage: Cause | None = None  # as last logged
         self._engine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=lambda: _connect(url, _settings(timeout)),
@@ -110,7 +111,7 @@ class Database:
         return self._transaction(_BEGIN_READING, deadline, writes=False)
 
     async def watch(self) -> None:
-        """Notices when a newer release migrates the schema under us."""
+        """Notices an outage, its end, and a newer release that migrates the schema under us."""
         while True:
             with suppress(StoreFailure):
                 await self.check()
@@ -118,15 +119,27 @@ class Database:
 
     async def check(self) -> None:
         """Passes if the server answers, takes writes and has the schema that this code was written for."""
-        async with self._transaction(_BEGIN_READING, None, writes=False) as tx:
-            revision, read_only = (await tx.execute(self._checking)).one()
-        self._foreign_schema = revision != self._revision
-        self._require_schema()
-        if read_only:
-            raise StoreFailure(self.name, Cause.UNABLE)
+        try:
+            await self._examine()
+        except StoreFailure:
+            self.up = False
+            raise
+        # Only here, since a server that answers reads may still be unfit.
+        if self._outage:
+            log.info("%s: The store is back.", self.name)
+        self.up, self._outage = True, None
 
     async def close(self) -> None:
         await self._engine.dispose()
+
+    async def _examine(self) -> None:
+        async with self._transaction(_BEGIN_READING, None, writes=False) as tx:
+            revision, read_only = (await tx.execute(self._checking)).one()
+        self._foreign_schema = revision != self._revision
+        if self._foreign_schema:
+            raise self._failure(Cause.SCHEMA, f"It has revision {revision}, and this release needs {self._revision}.")
+        if read_only:
+            raise self._failure(Cause.UNABLE, "It is read-only.")
 
     def _require_schema(self) -> None:
         if self._foreign_schema:
@@ -148,9 +161,9 @@ class Database:
                 commit_sent = writes
                 await (driver.commit() if writes else driver.execute("END"))
                 finished = True
-            self._last_cause = None
         except (DBAPIError, psycopg.Error, TimeoutError) as error:
-            raise self._failure(getattr(error, "orig", error), commit_sent) from None
+            original = getattr(error, "orig", error)
+            raise self._failure(cause_of(original), original, commit_sent) from None
         except Exception:
             finished = await _rolled_back(connection, deadline)
             raise
@@ -175,11 +188,12 @@ class Database:
             await _driver(connection).execute(begin + _driver(connection).local_settings, prepare=False)
         return _driver(connection)
 
-    def _failure(self, error: BaseException, commit_sent: bool) -> StoreFailure:
-        failure = StoreFailure(self.name, cause_of(error), commit_sent)
-        if failure.cause is not self._last_cause or failure.cause is Cause.STATEMENT:  # an outage is logged once
-            log.warning("%s %s", failure, error)
-        self._last_cause = failure.cause
+    def _failure(self, cause: Cause, words: object, commit_sent: bool = False) -> StoreFailure:
+        failure = StoreFailure(self.name, cause, commit_sent)
+        if cause is not self._outage:  # an outage is logged once
+            log.warning("%s %s", failure, words)
+        if cause.is_outage:
+            self._outage = cause
         return failure
 
 

@@ -15,11 +15,18 @@ class Cause(Enum):
     DEADLINE = "The store did not answer in time."
     UNABLE = "The store cannot take writes right now."
     CREDENTIALS = "The store refused our credentials or privileges."
-    SCHEMA = "The store's schema is missing or of another version. Run 'syncledger migrate'."
+    SCHEMA = (
+        "The store's schema is missing or of another version. If it is newer, upgrade syncledger. "
+        "Otherwise run 'syncledger migrate', or 'syncledger foundation migrate' for Foundation's service."
+    )
     CONTENTION = "The store gave way to a concurrent transaction."
     STATEMENT = "The store refused a statement. The service's log has its words."
     ERROR = "The store answered with an error or a redirect. The service's log has the status."
     UNREADABLE = "The store's answer does not follow the protocol. The service's log says how."
+
+    @property
+    def is_outage(self) -> bool:
+        return self not in (Cause.CONTENTION, Cause.STATEMENT)
 
 
 # By SQLSTATE, or else by its class.
@@ -62,7 +69,7 @@ class StoreFailure(Exception):
 
     @property
     def outage(self) -> bool:
-        return self.commit_sent or self.cause not in (Cause.CONTENTION, Cause.STATEMENT)
+        return self.commit_sent or self.cause.is_outage
 
 
 class TooMuchTogether(Exception):
