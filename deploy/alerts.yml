@@ -1,6 +1,17 @@
 groups:
   - name: syncledger
     rules:
+      # Only replicas report the backlog, so an executor that still answers cannot hide their silence.
+      - alert: SyncledgerMetricsMissing
+        expr: absent(syncledger_backlog)
+        for: 2m
+        annotations:
+          summary: "No replica reports metrics, so other alerts cannot fire. Check the ledger, the replicas and the scraper's key."
+      - alert: SyncledgerExecutorHasNoLedger
+        expr: syncledger_ledger_up == 0
+        for: 2m
+        annotations:
+          summary: "Executor {{ $labels.instance }} cannot use the ledger, and delivers nothing. Its log says why."
       - alert: SyncledgerAuthorityDown
         expr: min by (authority) (syncledger_authority_up) == 0
         for: 2m

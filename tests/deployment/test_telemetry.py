@@ -7,11 +7,14 @@ from pathlib import Path
 import httpx
 import pytest
 
+from syncledger.embedded.cluster import free_port
 from tests.faults.scenes import arm
 from tests.support.collector import Collector, samples_in
 from tests.support.project import Project, new_http, node, review_of
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
+
+ALERTS = (Path(__file__).parents[2] / "deploy/alerts.yml").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +72,25 @@ def test_every_worker_reports_the_counts_of_all(story):
 
 
 def test_the_alert_rules_name_metrics_that_exist(story):
-    named = set(re.findall(r"syncledger_(\w+)", (Path(__file__).parents[2] / "deploy/alerts.yml").read_text()))
-    assert named and named <= {key[0] for key in samples(story)}
+    named = set(re.findall(r"syncledger_(\w+)", ALERTS))
+    assert named - {key[0] for key in samples(story)} == {"ledger_up"}  # an executor's
+
+
+def test_a_ledger_outage_shows_in_what_the_alerts_watch(http):
+    with Stack(proxied=True) as stack:
+        port = free_port()
+        stack.add_executor(METRICS_PORT=str(port))
+
+        def reported():
+            replica = http.get(f"{stack.url}/metrics", headers={"Authorization": f"Bearer {stack.admin_key}"})
+            return samples_in(replica.text * replica.is_success + http.get(f"http://127.0.0.1:{port}/metrics").text)
+
+        (watched,) = re.findall(r"absent\(syncledger_(\w+)\)", ALERTS)
+        for change, up in [(stack.heal, True), (stack.proxies["ledger"].cut, False), (stack.heal, True)]:
+            change()
+            eventually(lambda up=up: reported()["ledger_up",] == up)
+            assert (watched in {key[0] for key in reported()}) == up
+        eventually(lambda: stack.logs().count("ledger: The store is back.") == 2)  # once by each process
 
 
 def test_a_failed_attempt_is_logged_with_its_request_and_decision(story):

@@ -11,7 +11,7 @@ from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.db.event_loop import EventLoop
 from syncledger.settings import PREFIX, Settings
 from syncledger.telemetry import logs, traces
-from syncledger.workflow.gauges import health_gauge
+from syncledger.workflow.gauges import health_gauge, ledger_gauge
 from syncledger.workflow.service import Service
 
 
@@ -29,7 +29,7 @@ def execute() -> None:
 async def _until_stopped(settings: Settings) -> None:
     await require_schema(settings)
     service, stopped = Service(settings), asyncio.Event()
-    expose_metrics(settings, lambda: [health_gauge(service.links)])
+    expose_metrics(settings, lambda: [health_gauge(service.links), ledger_gauge(service.ledger)])
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with service.running():

@@ -61,6 +61,11 @@ def health_gauge(links: Mapping[str, Link]) -> Metric:
     return _gauge("authority_up", "Whether the authority is healthy, as this process sees it.", ["authority"], health)
 
 
+def ledger_gauge(ledger: Database) -> Metric:
+    """For an executor. A replica without its ledger has no metrics at all."""
+    return _gauge("ledger_up", "Whether this process can use the ledger.", [], {(): ledger.up})
+
+
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"syncledger_{name}", meaning, labels=labels)
     for labelled, value in values.items():
