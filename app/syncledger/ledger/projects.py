@@ -1,6 +1,6 @@
 """Projects, their policy revisions, and how much waits in each."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from syncledger.db.rows import Query, as_array, constant
 from syncledger.db.writes import Insert, write
 from syncledger.domain.decisions import DecisionState
 from syncledger.domain.events import Event
+from syncledger.domain.problems import NotFound
 from syncledger.domain.projects import Policy, Project
 from syncledger.domain.values import now
 from syncledger.ledger.events import ADD_EVENTS
@@ -71,6 +72,7 @@ def _summaries(filters: frozenset[str]) -> Select[Any]:
 
 _ONE = select(projects).where(projects.c.id == bindparam("id"))
 _FIND, _LOCK = Query(_ONE, Project), Query(_ONE.with_for_update(key_share=True), Project)
+_SEVERAL = Query(_among(frozenset({"ids"}), select(projects)), Project)
 _SUMMARIES = Listing(_summaries, "id", Summary)
 _REVISIONS = Listing(
     lambda _: select(policy_revisions).where(policy_revisions.c.project == bindparam("id")), "revision", PolicyRevision
@@ -80,6 +82,17 @@ _SAVE, _ADD_REVISIONS = Insert(projects, existing="replace"), Insert(policy_revi
 
 async def find(tx: Transaction, id: str) -> Project | None:
     return await _FIND.first(tx, id=id)
+
+
+async def get(tx: Transaction, id: str) -> Project:
+    """For a project that existed a moment ago. A restore of the ledger may have taken it since."""
+    if found := await find(tx, id):
+        return found
+    raise NotFound.no("project")
+
+
+async def existing(tx: Transaction, ids: Sequence[str]) -> dict[str, Project]:
+    return {project.id: project for project in await _SEVERAL.all(tx, ids=list(ids))}
 
 
 async def lock(tx: Transaction, id: str) -> Project | None:

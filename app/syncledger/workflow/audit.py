@@ -63,8 +63,7 @@ class Auditor:
     async def audit(self, project: str) -> Audit:
         audit = Audit()
         async with self._ledger.read() as tx:
-            found = await projects.find(tx, project)
-        assert found
+            found = await projects.get(tx, project)
         names = set(found.authorities)
         async for page in pages("ledger", partial(self._decisions, project)):
             audit.checked += len(page)

@@ -4,7 +4,7 @@ from syncledger.db.database import Database
 from syncledger.db.paging import Page, Position, cursor_at, key_in
 from syncledger.domain import limits
 from syncledger.domain.events import Event
-from syncledger.domain.problems import InvalidRequest
+from syncledger.domain.problems import InvalidRequest, NotFound
 from syncledger.ledger import events
 
 # A cursor that skips all that has happened so far.
@@ -25,7 +25,10 @@ class Trail:
         """Of the last event that the holder of this cursor has had."""
         if not cursor:
             return 0
-        (end,) = await events.ends(self._ledger, [project])
+        ends = await events.ends(self._ledger, [project])
+        if not ends:
+            raise NotFound.no("project")
+        (end,) = ends
         if cursor == LATEST:
             return await self._number_all(project, end.position)
         after: int = key_in(cursor, Position, pointer)

@@ -18,6 +18,7 @@ from syncledger.ledger import projects
 from syncledger.ledger.projects import PolicyRevision, Summary
 from syncledger.workflow.failures import already_done
 from syncledger.workflow.link import Link
+from syncledger.workflow.recent import Recent
 
 
 class Projects:
@@ -25,14 +26,15 @@ class Projects:
         self._ledger = ledger
         self._links = links
         self._memories = memories
-        self._existing = {ALL_PROJECTS}  # safe to keep, as no project is ever deleted
+        self._recent = Recent(ledger, projects.existing)  # no project is deleted, but a restore can lose one
 
     async def actor(self, caller: Caller, project: str, *roles: Role) -> Actor:
         actor = caller.within(project)
-        if project not in self._existing:
+        if project != ALL_PROJECTS and project not in await self._recent.covering(project):
+            # Another replica may have created it since that answer.
+            self._recent.forget(project)
             if await self._find(project) is None:
                 raise NotFound.no("project")
-            self._existing.add(project)
         return actor.require(*roles)
 
     async def where(self, caller: Caller, role: Role) -> list[str]:
@@ -45,7 +47,9 @@ class Projects:
         return await self._summaries(None if ALL_PROJECTS in caller.grants else caller.grants, paging)
 
     async def summary(self, project: str) -> Summary:
-        return (await self._summaries([project], Paging())).items[0]
+        if found := (await self._summaries([project], Paging())).items:
+            return found[0]
+        raise NotFound.no("project")
 
     async def revisions(self, project: str, paging: Paging) -> Page[PolicyRevision]:
         async with self._ledger.read() as tx:
@@ -96,7 +100,8 @@ class Projects:
         with already_done():
             async with self._ledger.begin() as tx:
                 project = await projects.lock(tx, actor.project)
-                assert project
+                if project is None:
+                    raise NotFound.no("project")
                 told = event(actor.project, "registration.updated", actor.subject, active=active, scopes=scopes)
                 await projects.save(tx, replace(project, scopes=registration.scopes), actor.subject, [told])
         return registration

@@ -1,4 +1,4 @@
-"""Answers of the ledger about callers, kept for a moment so that a request seldom waits for one."""
+"""Answers of the ledger about callers and projects, kept for a moment so that a request seldom waits for one."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from syncledger.db.database import Database, Transaction
 
 T = TypeVar("T")
 
-# How long another replica may go on accepting a revoked key or a removed member.
+# How long another replica may go on accepting a revoked key, a removed member or a project that a restore lost.
 CACHE_SECONDS = 1.0
 
 
