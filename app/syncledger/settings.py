@@ -1,5 +1,6 @@
 """The service's settings, read from SYNCLEDGER_… environment variables."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -99,6 +100,12 @@ def _needs_extra(extra: str, module: str) -> AfterValidator:
     return AfterValidator(installed)
 
 
+def _needs_collector(traces: bool) -> bool:
+    if traces and not (os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+        raise ValueError("needs OTEL_EXPORTER_OTLP_ENDPOINT, the address of a collector")
+    return traces
+
+
 PostgresUrl = Annotated[SecretStr, _secretly(libpq_url)]
 BearerKey = Annotated[SecretStr, _secretly(bearer_key)]
 Seconds = Annotated[float, Field(ge=0.01, le=3600)]
@@ -128,7 +135,7 @@ class ProcessSettings(_FromEnvironment):
     """For every command that keeps running."""
 
     authority_timeout: Seconds = 5
-    traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk")] = False
+    traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk"), AfterValidator(_needs_collector)] = False
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
 

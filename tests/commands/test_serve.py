@@ -105,6 +105,7 @@ def test_a_folder_that_is_not_ours_is_left_as_it_is(folder):
             for rest in ("127.0.0.1:hunter2/x@127.0.0.1/b", "u:x@%2Fhunter2@127.0.0.1/b")
         ),
         ({"ADMIN_KEY": "hunter2"}, "SYNCLEDGER_ADMIN_KEY"),
+        ({"TRACES": "true"}, "OTEL_EXPORTER_OTLP_ENDPOINT"),
         ({"CLAIM_SECONDS": "14"}, "three times"),
         ({"AUTHORITY_TIMEOUT": "soon"}, "SYNCLEDGER_AUTHORITY_TIMEOUT"),
     ],

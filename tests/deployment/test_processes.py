@@ -121,6 +121,10 @@ def test_no_secret_gets_out(stack, http):
         headers = {"Authorization": f"Bearer {project.keys[by]}", "Accept": "application/json, text/event-stream"}
         http.post(f"{project.url}/v1/projects/{project.id}/mcp", json=call, headers=headers)
 
+    for address in (f"{project.url}/v1/me", f"{stack.settings['FOUNDATION_URL']}/v1/apply"):
+        for query in ("access_token=", "key=", ""):
+            http.post(f"{address}?{query}{project.keys['viewer']}")
+
     with Visitor(project.url) as visitor:
         visitor.event_hooks["response"] = [answers.append]
         assert visitor.sign_in(flawed["unknown"]).status_code == 401
