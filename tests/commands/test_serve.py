@@ -36,9 +36,9 @@ def syncledger(*arguments, **settings):
     )
 
 
-def refusal(*arguments, **settings):
+def refusal(*arguments, exit=1, **settings):
     done = syncledger(*arguments, **settings)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert (done.returncode, done.stderr.count("\n")) == (exit, 1), done.stderr
     return done.stderr
 
 
@@ -111,7 +111,7 @@ def test_a_folder_that_is_not_ours_is_left_as_it_is(folder):
     ],
 )
 def test_bad_settings_are_named_and_not_shown(settings, named):
-    message = refusal("serve", **settings)
+    message = refusal("serve", exit=2, **settings)
     assert named in message
     assert "hunter2" not in message
 
@@ -169,12 +169,21 @@ def test_external_databases_are_migrated_first(stack):
     }
 
     assert "syncledger migrate" in refusal("serve", "--port", free_port(), **urls)
+    foundation = "foundation", "serve", "--port", free_port()
+    assert "syncledger foundation migrate" in refusal(*foundation, FOUNDATION_URL=url, FOUNDATION_TOKEN="t" * 32)
     assert [syncledger("migrate", **urls).returncode for _ in range(2)] == [0, 0]
     with psycopg.connect(url) as connection:
         connection.execute("UPDATE ledger.alembic_version SET version_num = '9999'")
     assert "newer" in refusal("migrate", **urls)
     assert "upgrade syncledger" in refusal("serve", "--port", free_port(), **urls)
     assert "upgrade syncledger" in refusal("executor", **urls)
+
+
+def test_foundations_service_logs_a_wrong_password_unasked(stack):
+    logged = len(stack.logs())
+    service = stack.serve_foundation("t" * 32, FOUNDATION_URL=stack.store_urls["foundation"].replace("@", "x@"))
+    eventually(lambda: "foundation: The store refused our credentials" in stack.logs()[logged:])
+    stack.remove_replica(service)
 
 
 def test_the_demo_tells_the_story():

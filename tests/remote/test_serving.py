@@ -23,7 +23,7 @@ DATABASES = {"DATABASE_URL": "postgresql://127.0.0.1:1/x", "FOUNDATION_URL": "po
     ],
 )
 def test_a_wrong_setting_is_named_and_no_secret_shown(project, command, settings, said):
-    error = run(project, *command.split(), exit=1, **settings).stderr
+    error = run(project, *command.split(), exit=2, **settings).stderr
     assert said in error
     assert SECRET not in error
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.cli.starting import read
 from syncledger.domain.projects import FOUNDATION
 from syncledger.settings import PREFIX, FoundationDatabase, Settings
@@ -16,7 +16,7 @@ def migrate() -> None:
     urls = read(Settings).store_urls
     if not urls:
         raise CommandFailed(
-            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. `serve` migrates embedded ones itself."
+            f"set {PREFIX}DATABASE_URL and {PREFIX}FOUNDATION_URL. `serve` migrates embedded ones itself.", Exit.USAGE
         )
     upgrade_all(urls)
     typer.echo(f"Up to date: {', '.join(urls)}")

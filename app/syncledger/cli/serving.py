@@ -21,7 +21,7 @@ from fastapi import FastAPI
 
 from syncledger.api.app import create_app
 from syncledger.authorities.foundation.app import foundation_app
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.cli.migrating import upgrade_all
 from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
@@ -40,8 +40,10 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
     with ExitStack() as stack:
         if settings.store_urls:
             if data_dir:
-                raise CommandFailed(f"--data-dir is for embedded databases, but {PREFIX}DATABASE_URL is set.")
-            asyncio.run(require_schema(settings))
+                raise CommandFailed(
+                    f"--data-dir is for embedded databases, but {PREFIX}DATABASE_URL is set.", Exit.USAGE
+                )
+            asyncio.run(require_schema("ledger", settings.store_urls["ledger"], settings.ledger_timeout))
             if not settings.admin_key:
                 typer.echo(f"No {PREFIX}ADMIN_KEY is set, so only keys minted earlier will work.")
         else:
@@ -64,7 +66,9 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
 def serve_foundation(host: str, port: int) -> None:
     settings = read(FoundationSettings)
     _require_free(host, port)
-    database = Database(SCHEMAS[FOUNDATION], settings.foundation_url.get_secret_value(), settings.authority_timeout)
+    url = settings.foundation_url.get_secret_value()
+    asyncio.run(require_schema(FOUNDATION, url, settings.authority_timeout))
+    database = Database(SCHEMAS[FOUNDATION], url, settings.authority_timeout)
     app = foundation_app(database, settings.foundation_token.get_secret_value(), settings.traces)
     expose_metrics(settings)
     typer.echo(f"Serving Foundation on {_address(host, port)}")

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.db.database import Database
 from syncledger.db.failures import Cause, StoreFailure
-from syncledger.settings import PREFIX, ProcessSettings, Settings
+from syncledger.settings import PREFIX, ProcessSettings
 from syncledger.telemetry import metrics
 from syncledger.workflow.service import SCHEMAS
 
@@ -20,21 +20,21 @@ def read(settings: Callable[..., T]) -> T:
     try:
         return settings()
     except ValidationError as invalid:
-        raise CommandFailed("; ".join(map(_fault, invalid.errors()))) from None
+        raise CommandFailed("; ".join(map(_fault, invalid.errors())), Exit.USAGE) from None
 
 
-async def require_schema(settings: Settings) -> None:
-    """A ledger that is merely down is no reason not to start; /readyz reports it."""
-    ledger = Database(SCHEMAS["ledger"], settings.store_urls["ledger"], settings.ledger_timeout)
+async def require_schema(store: str, url: str, timeout: float) -> None:
+    """Any other failure is no reason not to start: it may pass, and the running process logs it."""
+    database = Database(SCHEMAS[store], url, timeout)
     logging.disable()  # the refusal below says it in one line
     try:
-        await ledger.check()
+        await database.check()
     except StoreFailure as failure:
         if failure.cause is Cause.SCHEMA:
             raise CommandFailed(failure) from None
     finally:
         logging.disable(logging.NOTSET)
-        await ledger.close()
+        await database.close()
 
 
 def expose_metrics(settings: ProcessSettings, measure: metrics.Measure = list) -> None:

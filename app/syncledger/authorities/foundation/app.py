@@ -1,5 +1,6 @@
 """Foundation as its own service."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -41,7 +42,10 @@ class _CountedRoute(APIRoute):
 def foundation_app(database: Database, token: str, traces: bool) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(database.watch())
         yield
+        watcher.cancel()
+        await asyncio.wait([watcher])
         await database.close()
 
     async def answer(name: str, arguments: tuple[Any, ...]) -> Any:
