@@ -10,10 +10,18 @@ x-database: &database
     interval: 2s
     retries: 30
 
+x-telemetry: &telemetry
+  SYNCLEDGER_TRACES:
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+  SYNCLEDGER_METRICS_PORT:
+  # A container's loopback is out of a scraper's reach. The port is not published.
+  SYNCLEDGER_METRICS_HOST: ${SYNCLEDGER_METRICS_HOST:-0.0.0.0}
+
 x-service: &service
   image: syncledger:local
   pull_policy: never
   environment: &environment
+    <<: *telemetry
     SYNCLEDGER_DATABASE_URL: postgresql://syncledger:${LEDGER_PASSWORD:?run make up}@ledger/ledger
     SYNCLEDGER_FOUNDATION_URL: ${FOUNDATION_SERVICE_URL:-postgresql://syncledger:${FOUNDATION_PASSWORD}@foundation/foundation}
     SYNCLEDGER_FOUNDATION_TOKEN: ${FOUNDATION_TOKEN:-}
@@ -27,8 +35,7 @@ x-service: &service
     SYNCLEDGER_OIDC_AUDIENCE:
     SYNCLEDGER_CORS_ORIGINS:
     SYNCLEDGER_MCP:
-    SYNCLEDGER_TRACES:
-    OTEL_EXPORTER_OTLP_ENDPOINT:
+    OTEL_SERVICE_NAME: ${OTEL_SERVICE_NAME:-syncledger}
 
 services:
   ledger:
@@ -79,6 +86,9 @@ services:
   executor:
     <<: *service
     command: ["executor"]
+    environment:
+      <<: *environment
+      OTEL_SERVICE_NAME: ${OTEL_SERVICE_NAME:-syncledger}-executor
     restart: unless-stopped
     stop_grace_period: 30s
     depends_on:
@@ -91,6 +101,8 @@ services:
     command: ["foundation", "serve", "--host", "0.0.0.0"]
     restart: unless-stopped
     environment:
+      <<: *telemetry
+      OTEL_SERVICE_NAME: ${OTEL_SERVICE_NAME:-syncledger}-foundation
       SYNCLEDGER_FOUNDATION_URL: *foundation-database
       SYNCLEDGER_FOUNDATION_TOKEN: ${FOUNDATION_TOKEN:-}
       SYNCLEDGER_AUTHORITY_TIMEOUT:
