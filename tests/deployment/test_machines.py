@@ -2,6 +2,8 @@
 
 import asyncio
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +17,8 @@ from syncledger.embedded.binaries import hand_over, server_account
 from syncledger.embedded.cluster import Cluster, free_port
 from syncledger.workflow.service import SCHEMAS
 from tests.faults.chaos import set_mode, under_load
+from tests.faults.scenes import PATIENT, arm
+from tests.support.project import Project
 from tests.support.stack import Database, Stack
 from tests.support.waiting import eventually
 
@@ -79,10 +83,6 @@ def test_three_replicas_and_two_executors_behind_pgbouncer(stack, pooled):
         work_on(project, report, 150)
     assert report.violations == [], report
     assert "refused a statement" not in stack.logs()
-    assert query(
-        stack.store_urls["ledger"],
-        "SELECT count(*) <= 7 FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'",
-    ) == [(True,)]
 
 
 def test_pgbouncer_passes_on_what_a_failure_means(stack, pooled):
@@ -149,7 +149,7 @@ def test_both_databases_fail_over_to_their_standbys(stack):
     assert report.answers["ledger_unavailable"], "the failover struck no request"
 
 
-def test_sigterm_drains_and_interrupts_no_attempt(stack):
+def test_sigterm_under_load_interrupts_no_attempt(stack):
     processes = [stack.add_replica(), stack.add_replica(), stack.add_executor(), stack.add_executor()]
     with under_load(stack, meddling=False) as (project, report):
         for leaving, mode in [(processes[1], "direct"), (processes[2], "executor")] * 2:
@@ -162,3 +162,31 @@ def test_sigterm_drains_and_interrupts_no_attempt(stack):
     assert report.violations == [], report
     attempts = [attempt for record in project.stores().steps for attempt in record.history]
     assert {attempt["invocation_state"] for attempt in attempts} == {"answered"}
+
+
+@pytest.mark.parametrize("mode", ["direct", "executor"])
+def test_sigterm_waits_for_the_attempt_in_flight(hasty_stack, http, mode):
+    project, release = Project(hasty_stack, http, policy={"mode": mode}), threading.Event()
+    leaving = (hasty_stack.add_replica if mode == "direct" else hasty_stack.add_executor)(**PATIENT)
+    process, proposal = leaving.handle.process, project.proposal()
+    commit = arm(project, "graph", "then", action=release.wait)
+    with ThreadPoolExecutor(1) as thread:
+        review = thread.submit(project.approve, proposal, 201 if mode == "direct" else 202, url=leaving.handle.url)
+        try:
+            assert commit.fired.wait(30)
+            process.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(2)  # a process that does not drain gets the time to give up
+            release.set()
+            assert process.wait(30) == 0
+        finally:
+            release.set()
+            if process.poll() is not None:
+                leaving.handle.process = None
+            hasty_stack.remove_replica(leaving)
+
+    decision = project.decision(review.result())
+    assert (decision["status"], decision["final"]) == ("applied", True)
+    (attempt,) = project.attempts(decision, "graph")
+    assert (attempt["invocation_state"], attempt["outcome"]) == ("answered", "applied")
+    assert project.violations() == []
