@@ -1,7 +1,12 @@
 """Every route against generated requests, and past every limit."""
 
+import json
+import select
 import subprocess
 import sys
+from collections import Counter
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -55,29 +60,82 @@ def test_generated_requests_get_no_500_and_no_undocumented_answer(stack, http, t
     assert "Traceback" not in stack.logs()
 
 
-def proposal_of(operations):
-    return '{"evidence_ids": ["00000000-0000-7000-8000-000000000000"], "changes": {"graph": [' + operations + "]}}"
+ID = "00000000-0000-7000-8000-000000000000"
 
 
-PAST_A_LIMIT = {
-    "body": ("/evidence", lambda: " " * (2**24 + 1)),
-    "depth": ("/evidence", lambda: '{"content": ' + "[" * 1_000_000),
-    "values": ("/evidence", lambda: '{"content": [' + "{}," * 5_000_000 + "0]}"),
-    "digits": ("/evidence", lambda: '{"content": ' + "1" * 16_000_000 + "}"),
-    "fields": ("/evidence", lambda: "{" + ",".join(f'"{n}":0' for n in range(900_000)) + "}"),
-    "operations": ("/proposals", lambda: proposal_of(",".join(['{"op":"delete_node","id":"a"}'] * 300_000))),
-    "labels": (
+def repeated(text, count):
+    return ",".join([text] * count)
+
+
+def proposal_of(operations='{"op":"delete_node","id":"a"}', fields=""):
+    return f'{{{fields} "evidence_ids": ["{ID}"], "changes": {{"notes": [1], "graph": [{operations}]}}}}'
+
+
+def labelled(label):
+    return proposal_of('{"op":"merge_node","id":"a","labels":[' + repeated(label, 1_900_000) + "]}")
+
+
+def long(field):
+    return f'"{field}": "{"a" * 16_000_000}"'
+
+
+def ordered(*counts):
+    keys = {name: ["k"] * count for name, count in zip(("notes", "more"), counts, strict=False)}
+    changes = {name: [1] for name in keys}
+    return json.dumps({"evidence_ids": [ID], "changes": changes, "ordering_keys": keys})
+
+
+# The route, the body, and where and in what words it is refused.
+PAST_A_LIMIT = [
+    ("/evidence", lambda: '{"content": ' + "[" * 1_000_000, "", "64 levels"),
+    ("/evidence", lambda: '{"content": ' + "[" * 64 + "]" * 64 + "}", "/content" + "/0" * 63, "64 levels"),
+    ("/evidence", lambda: '{"content": [' + repeated("{}", 5_000_000) + "]}", "", "2,000,000 values"),
+    ("/evidence", lambda: '{"content": ' + "1" * 16_000_000 + "}", "", "too many digits"),
+    ("/evidence", lambda: "{" + ",".join(f'"{n}":0' for n in range(900_000)) + "}", "", "far more fields"),
+    (
         "/proposals",
-        lambda: proposal_of('{"op":"merge_node","id":"a","labels":[' + '"A",' * 1_900_000 + '"A"]}'),
+        lambda: proposal_of(repeated('{"op":"delete_node","id":"a"}', 300_000)),
+        "/changes/graph",
+        "at most 10000 items",
     ),
-    "bad labels": (
+    ("/proposals", lambda: labelled('"A"'), "/changes", "50,000 labels"),
+    ("/proposals", lambda: labelled("1"), "/changes/graph/0/labels/0", "valid string"),
+    (
         "/proposals",
-        lambda: proposal_of('{"op":"merge_node","id":"a","labels":[' + "1," * 1_900_000 + "1]}"),
+        lambda: proposal_of('{"op":"delete_node",' + long("id") + "}"),
+        "/changes/graph/0/id",
+        "at most 512 ",
     ),
-    "id": ("/proposals", lambda: proposal_of('{"op":"delete_node","id":"' + "a" * 16_000_000 + '"}')),
-    "evidence ids": ("/memories", lambda: '{"id": "m", "content": 1, "evidence_ids": [' + "1," * 1_900_000 + "1]}"),
-    "items": ("/decisions", lambda: '{"items": [' + "{}," * 900_000 + "{}]}"),
-}
+    ("/proposals", lambda: proposal_of(fields=long("title") + ","), "/title", "at most 1000 "),
+    ("/proposals", lambda: proposal_of(fields=long("graph") + ","), "/graph", "at most 100 "),
+    ("/proposals", lambda: proposal_of(fields=long("scope") + ","), "/scope", "at most 100 "),
+    ("/proposals", lambda: ordered(1_900_000), "/ordering_keys/notes", "at most 10000 items"),
+    ("/proposals", lambda: ordered(10_000, 1), "/ordering_keys", "10,000 ordering keys"),
+    ("/memory-archivals", lambda: '{"id": "m",' + long("reason") + "}", "/reason", "at most 10000 "),
+    (
+        "/memories",
+        lambda: '{"id": "m", "content": 1, "evidence_ids": [' + repeated("1", 1_900_000) + "]}",
+        "/evidence_ids",
+        "at most 1000 items",
+    ),
+    ("/decisions", lambda: '{"items": [' + repeated("{}", 900_000) + "]}", "/items", "at most 500 items"),
+    ("/recoveries", lambda: '{"limit": 10001}', "/limit", "equal to 10000"),
+]
+
+
+def codes_of_bodies_at_once(project, port, count, size):
+    """Sends all but the last byte of each, and the last bytes only when one has been answered."""
+    headers = {"Authorization": f"Bearer {project.keys['admin']}", "Content-Length": str(size)}
+    with ExitStack() as stack:
+        connections = [
+            stack.enter_context(closing(HTTPConnection("127.0.0.1", port, timeout=60))) for _ in range(count)
+        ]
+        for connection in connections:
+            connection.request("POST", f"/v1/projects/{project.id}/evidence", b" " * (size - 1), headers)
+        assert select.select([each.sock for each in connections], [], [], 30)[0]
+        for connection in connections:
+            connection.send(b" ")
+        return Counter(json.load(each.getresponse())["code"] for each in connections)
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_DATA"), reason="needs Linux, to cap another process's memory")
@@ -87,13 +145,17 @@ def test_each_limit_is_refused_under_a_memory_cap(project):
     cap = worker.memory_info().data + 300_000_000
     worker.rlimit(psutil.RLIMIT_DATA, (cap, cap))
     options = {"by": "admin", "url": replica.handle.url, "headers": {"Content-Type": "application/json"}}
-    answers = {
-        name: project.request("POST", path, content=make(), **options) for name, (path, make) in PAST_A_LIMIT.items()
+    for path, make, pointer, words in PAST_A_LIMIT:
+        answer = project.request("POST", path, content=make(), **options)
+        (error,) = answer.json()["errors"]
+        assert (answer.status_code, error["pointer"], words in error["detail"]) == (422, pointer, True), error
+        assert len(answer.content) < 20_000
+    project.post("/evidence", content=" " * (2**24 + 1), expect="body_too_large", **options)
+    # Four of these fit into 64 MiB, and are read to their end.
+    assert codes_of_bodies_at_once(project, replica.handle.port, 5, 15 * 2**20) == {
+        "overloaded": 1,
+        "invalid_request": 4,
     }
-    assert {name: answer.status_code for name, answer in answers.items()} == dict.fromkeys(PAST_A_LIMIT, 422) | {
-        "body": 413
-    }
-    assert max(len(answer.content) for answer in answers.values()) < 20_000
     project.approve(project.proposal(), url=replica.handle.url)
     project.stack.remove_replica(replica)
 
