@@ -174,6 +174,14 @@ def test_small_changes_to_large_stored_elements_are_spread_over_parts(project, l
     assert all(project.node(id)["properties"]["seen"] for id in "abc")
 
 
+def test_a_part_can_be_refreshed_once_its_large_endpoints_are_stored(project, load):
+    nodes = [{"id": id, "text": "x" * (limits.BODY_BYTES // 6)} for id in "abcdefgh"]
+    *earlier, last = load(nodes, [link(*ends) for ends in ("ab", "cd", "ef", "gh", "bc", "de", "fg", "ha")])["filed"]
+    approve(project, earlier)
+    project.approve(project.post(f"/proposals/{last}/refresh", by="proposer", expect=201))
+    assert size(project) == (8, 8)
+
+
 @pytest.mark.parametrize(
     "attributes",
     [{"labels": list(map(str, range(limits.LABELS // 40)))}, {"embedding": [0] * (limits.JSON_VALUES // 40)}],

@@ -42,7 +42,8 @@ class Chunk:
         if size > most_bytes or labels > limits.LABELS or len(self.operations) + len(new) > limits.OPERATIONS:
             return False
         overwritten = self.overwritten + sum(map(self.stored_size, new.keys() - self.operations.keys()))
-        if overwritten > max(OVERWRITTEN_BYTES, self.stored_size(ref_of(operation))):
+        divisible = self.operations or (operation["op"] == "delete_node" and len(new) > 1)
+        if divisible and overwritten > OVERWRITTEN_BYTES:
             return False
         self.operations |= new
         self.size, self.labels, self.overwritten = size, labels, overwritten

@@ -55,9 +55,10 @@ class Difference:
                     yield {"op": "merge_node", "id": end}
 
     def stored_size(self, ref: tuple[str, str]) -> int:
+        """At most, since other parts of this import may reach a node first."""
         kind, id = ref
-        element = (self._stored.nodes if kind == "node" else self._stored.edges).get(id)
-        return len(canonical(element)) if element else 0
+        known = (self._stored.nodes.get(id), self._nodes.get(id)) if kind == "node" else (self._stored.edges.get(id),)
+        return sum(len(canonical(each)) for each in known if each)
 
     def _node(self, id: str, node: Node) -> Operation | None:
         old, found = self._stored.nodes.get(id), None

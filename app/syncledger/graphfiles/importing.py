@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 from syncledger.client import Client
@@ -75,7 +76,7 @@ def draw_up(
         if covered:
             (plan.approved if proposal["decision_id"] else plan.waiting).append(proposal["id"])
             plan.evidence_id = proposal["evidence_ids"][0]
-    plan.chunks = pack(owed.values(), difference.needs, difference.stored_size)
+    plan.chunks = pack(owed.values(), difference.needs, cache(difference.stored_size))
     plan.notes += _warnings(client, plan)
     return plan
 
