@@ -132,6 +132,26 @@ def test_a_backlog_reaches_the_graph_in_the_order_of_its_reviews(new_project):
     assert [each["decision_id"] for each in project.everything("/graphs/default/timeline")] == decided
 
 
+def test_a_scout_waits_for_its_turn_at_the_graph(new_project):
+    project = new_project(scopes=["default", "other"])
+    scopes = "other", "default", "default", "other"
+    proposals = [project.propose(node(f"n{n}"), scope=scope) for n, scope in enumerate(scopes)]
+    project.stack.proxies["graph"].cut()
+    first, *others = (each["decision"] for each in project.approve_all(proposals))
+    for _ in range(4):
+        project.retry(first, expect=202)
+    project.heal()
+    assert project.recover()["applied"] == 3
+    timeline = project.everything("/graphs/default/timeline")
+    assert [each["decision_id"] for each in timeline] == [each["id"] for each in others]
+
+
+def test_a_change_for_the_graph_alone_does_not_overtake_one_that_goes_elsewhere_first(new_project):
+    project = new_project(authorities=["foundation", "graph"])
+    decided = [each["decision"]["id"] for each in project.approve_all([project.proposal(), project.propose(node("n"))])]
+    assert [each["decision_id"] for each in project.everything("/graphs/default/timeline")] == decided
+
+
 def test_exhausted_decisions_wait_for_an_admins_reopen(project):
     exhausted, _ = backlog_of(project, 2)
     exhaust(project, exhausted)

@@ -20,7 +20,7 @@ from syncledger.domain import progress
 from syncledger.domain.attempts import name_of
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Unknown
-from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.records import SyncRecord
 from syncledger.domain.values import new_id, now
 from syncledger.telemetry.metrics import ATTEMPTS
@@ -144,13 +144,18 @@ class Courier:
 
     def _turns(self, claims: Sequence[Claim], when_down: WhenDown) -> dict[str, list[Claim]]:
         turns = defaultdict(list)
+        lagging: set[str] = set()  # projects with a claim that has other calls to make before the Graph's
         for claim in claims:
-            record = claim.next_record
+            record, project = claim.next_record, claim.decision.project
             if record is None or (when_down is WhenDown.GIVE_BACK and self._outage(record.authority)):
                 continue
             # Executor mode fails closed, whoever asks.
-            if not (claim.decision.outbox and record.authority != FOUNDATION and self._outage(FOUNDATION)):
+            if claim.decision.outbox and record.authority != FOUNDATION and self._outage(FOUNDATION):
+                continue
+            if record.authority != GRAPH or project not in lagging:
                 turns[record.authority].append(claim)
+            if any(later.authority == GRAPH for later in claim.records[len(claim.outcomes) + 1 :]):
+                lagging.add(project)
         return turns
 
     async def _call(self, name: str, claims: Sequence[Claim], when_down: WhenDown, deadline: float) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
 
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
@@ -118,9 +119,9 @@ class _Run:
         selected = {owed.decision_id for owed in backlog}
         for wave in _waves(backlog):
             ready = [owed for owed in wave if self._may_go(owed, selected)]
-            rest = await self._scout(ready)
-            await self._through_lanes([owed for owed in rest if _single_file(owed)], 1)
-            await self._through_lanes([owed for owed in rest if not _single_file(owed)], HEAVY_LANES)
+            await self._in_order([owed for owed in ready if _single_file(owed)])
+            rest = await self._scout([owed for owed in ready if not _single_file(owed)])
+            await self._through_lanes(rest, HEAVY_LANES)
             for owed in wave:
                 if owed.key not in self._final:
                     self.stuck |= {each: _BLOCKED for each in _resources(owed) if each not in self.stuck}
@@ -143,12 +144,22 @@ class _Run:
             return False
         return bool(self._reopen_reason) or not owed.exhausted
 
+    def _scouted(self, owed: Owed) -> bool:
+        return _group(owed) in self._proven or _group(owed) in self._barred
+
+    async def _in_order(self, line: list[Owed]) -> None:
+        """A scout goes when its turn comes."""
+        while line and not self.stopped_because:
+            together = list(takewhile(self._scouted, line)) or line[:1]
+            await self._through_lanes(together, 1)
+            line = line[len(together) :]
+
     async def _scout(self, wave: list[Owed]) -> list[Owed]:
         """Sends one record, and then one of each group, until each group is proven or barred. Returns the others."""
         while not self.stopped_because:
             scouts: dict[Group, Owed] = {}
             for owed in wave:
-                if _group(owed) not in self._proven and _group(owed) not in self._barred:
+                if not self._scouted(owed):
                     scouts.setdefault(_group(owed), owed)
             if not scouts:
                 break
@@ -228,15 +239,11 @@ def _waves(backlog: Iterable[Owed]) -> list[list[Owed]]:
     waves = defaultdict(list)
     next_free: dict[Resource, int] = {}
     last_for_graph: dict[str, int] = {}  # by project
-    led: set[Group] = set()
     for owed in backlog:
         keys = _resources(owed)
         wave = max((next_free.get(key, 0) for key in keys), default=0)
-        if owed.owes_graph:
-            # It may overtake no other. The first of a group will be its scout, so it has to lead a wave.
-            wave = max(wave, last_for_graph.get(owed.project, -1) + (_group(owed) not in led))
-            last_for_graph[owed.project] = wave
-            led.add(_group(owed))
+        if owed.owes_graph:  # it may overtake no other
+            wave = last_for_graph[owed.project] = max(wave, last_for_graph.get(owed.project, 0))
         next_free.update(dict.fromkeys(keys, wave + 1))
         waves[wave].append(owed)
-    return [waves[number] for number in sorted(waves)]
+    return list(waves.values())
