@@ -12,7 +12,7 @@ from functools import partial
 from syncledger.db.database import Database, deadline_in, passed
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import SYSTEM
-from syncledger.domain.decisions import Decision
+from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.records import Chore
@@ -77,7 +77,12 @@ class Loop(ABC):
                 intact |= named - lost
             found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
             in_order = sorted(await self._startable(list(found.values())), key=lambda decision: decision.sequence)
-            claims = await self._courier.deliver(in_order, by, WhenDown.GIVE_BACK, partial(_still_due, chore))
+            claims = await self._courier.deliver(
+                in_order,
+                by,
+                WhenDown.GIVE_BACK,
+                partial(_still_due, chore, {each.key: each.attempts for each in batch}),
+            )
             if any(is_outage(outcome) for claim in claims for outcome in claim.outcomes):
                 return  # the rest comes up again
 
@@ -111,6 +116,7 @@ class Executor(Loop):
     """Works through the outbox. It fails closed: without both the Graph and Foundation, it touches nothing."""
 
     idle_seconds = 0.04
+    side_by_side = 2  # so that one works while the other waits for a store
 
     async def step(self) -> bool:
         healthy = [name for name, link in self._links.items() if link.healthy]
@@ -143,8 +149,10 @@ def _batches(due: Sequence[chores.Due]) -> Iterator[list[chores.Due]]:
         yield from in_batches(group, lambda each: each.size)
 
 
-def _still_due(chore: Chore, decision: Decision) -> bool:
-    return decision.due is not None and decision.due.chore == chore
+def _still_due(chore: Chore, attempts: Mapping[DecisionKey, int], decision: Decision) -> bool:
+    """Another loop may have made the attempt meanwhile, and the next has to wait out its pause."""
+    due = decision.due
+    return due is not None and (due.chore, due.attempts) == (chore, attempts[decision.key])
 
 
 def _abandoned(decision: Decision) -> bool:

@@ -23,7 +23,6 @@ from syncledger.telemetry.calls import observed
 from syncledger.workflow.access import Access
 from syncledger.workflow.audit import Auditor
 from syncledger.workflow.background import Caretaker, Executor, Loop
-from syncledger.workflow.batcher import HEAVY_LANES
 from syncledger.workflow.compensation import Compensations
 from syncledger.workflow.decisions import Decisions
 from syncledger.workflow.delivery import Courier
@@ -69,7 +68,7 @@ class Service:
         self.ledger = ledger
         self.links = links
         self.loops: list[Loop] = [Caretaker(ledger, links, courier, name) for name in links]
-        self.loops += [Executor(ledger, links, courier) for _ in range(HEAVY_LANES * settings.run_executor)]
+        self.loops += [Executor(ledger, links, courier) for _ in range(Executor.side_by_side * settings.run_executor)]
         self.members = Members(ledger)
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
         tokens = None
