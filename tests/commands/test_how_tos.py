@@ -21,12 +21,10 @@ def test_the_operators_how_to(project, tmp_path, program):
     follow("operating.md", tmp_path, with_own_projects_only)
 
 
-def test_the_reference_has_every_operator_command_and_exit_code():
+def test_the_reference_has_every_command_and_exit_code():
     page = (DOCS / "operating.md").read_text()
-    rows = re.findall(r"^\| `(\w+)(.*)", page, re.MULTILINE)
+    rows = re.findall(r"^\| `(?:syncledger )?(\w+)(.*)", page + (DOCS / "running.md").read_text(), re.MULTILINE)
     for name, command in typer.main.get_command(app).commands.items():
-        if getattr(command.callback, "__module__", "").endswith("running"):
-            continue
         described = " ".join(rest for first, rest in rows if first == name)
         assert described, name
         assert [each for each in getattr(command, "commands", ()) if each not in described] == []
