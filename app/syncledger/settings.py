@@ -31,7 +31,9 @@ def libpq_url(url: str) -> str:
         ports = conninfo_to_dict(f"postgresql://{rest}").get("port", "")
         if not in_doubt and re.fullmatch("[0-9,]*", str(ports)):
             return f"postgresql://{rest}"
-    raise ValueError("is not a valid PostgreSQL URL; percent-encode special characters")
+    raise ValueError(
+        "cannot be read safely; percent-encode special characters, and each @ but the one before the host (%40)"
+    )
 
 
 def http_url(url: str) -> str:
