@@ -58,7 +58,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     title: str
     verdict: Verdict
     scope: str
-    size: int  # of its changes, in bytes
+    size: int  # its proposal's, if it changes anything
     frozen: Raw
     fingerprint: str
     decided_at: datetime

@@ -34,7 +34,7 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
     locked = await lock(tx, intake.tickets, needs)
     heads, neighbourhoods = {head.key: head for head in locked.locked_heads}, locked.neighbourhoods(needs)
 
-    journal = _Journal(locked.at)
+    journal = _Journal(locked.at, sum(found.size for found in locked.found if found.value))
     results: list[Result] = []
     for decision, change in intake.admit(locked.holdings, changes):
         key = decision.project, decision.graph
@@ -54,8 +54,8 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
 class _Journal:
     """A batch's writes: a version for each transition, but only one write for each element."""
 
-    def __init__(self, at: datetime) -> None:
-        self.size = 0
+    def __init__(self, at: datetime, loaded: int) -> None:
+        self.size = loaded  # and then each value that a change leaves
         self._at = at
         self._rows: dict[Write, list[Row]] = defaultdict(list)
         self._first: dict[tuple[str, str, str, str], Element | None] = {}
