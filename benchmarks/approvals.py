@@ -107,7 +107,7 @@ def draw(bars):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--pin", action="store_true", help=pin.__doc__ + " Leaves the chart alone.")
     options = parser.parse_args()
     measured = report(*measure(options.rounds, options.pin))
