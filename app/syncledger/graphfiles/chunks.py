@@ -41,7 +41,7 @@ class Chunk:
         labels = self.labels + len(operation.get("labels", ()))
         if size > most_bytes or labels > limits.LABELS or len(self.operations) + len(new) > limits.OPERATIONS:
             return False
-        overwritten = self.overwritten + sum(map(self.stored_size, new.keys() - self.operations.keys()))
+        overwritten = self.overwritten + sum(self.stored_size(ref) for ref in new if ref not in self.operations)
         divisible = self.operations or (operation["op"] == "delete_node" and len(new) > 1)
         if divisible and overwritten > OVERWRITTEN_BYTES:
             return False
