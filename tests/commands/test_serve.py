@@ -132,7 +132,8 @@ def test_bad_settings_are_named_and_not_shown(settings, named):
     ],
 )
 def test_a_url_whose_password_could_be_misread_is_refused(rest):
-    with pytest.raises(ValueError, match=r"^is not a valid PostgreSQL URL; percent-encode special characters$"):
+    advice = r"percent-encode special characters, and each @ but the one before the host \(%40\)"
+    with pytest.raises(ValueError, match=f"^cannot be read safely; {advice}$"):
         libpq_url(f"postgresql://{rest}")
 
 
