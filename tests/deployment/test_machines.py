@@ -83,6 +83,11 @@ def test_three_replicas_and_two_executors_behind_pgbouncer(stack, pooled):
         work_on(project, report, 150)
     assert report.violations == [], report
     assert "refused a statement" not in stack.logs()
+    # Five processes that went around the pooler would hold more.
+    assert query(
+        stack.store_urls["ledger"],
+        "SELECT count(*) <= 7 FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'",
+    ) == [(True,)]
 
 
 def test_pgbouncer_passes_on_what_a_failure_means(stack, pooled):
