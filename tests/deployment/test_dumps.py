@@ -1,12 +1,17 @@
 """A ledger restored with the manual's commands, under replicas that nobody stopped."""
 
+import asyncio
 import json
 import re
 import subprocess
 from pathlib import Path
 
+import psycopg
 import pytest
+from sqlalchemy import func, select
 
+from syncledger.db.database import Database
+from syncledger.ledger import tables as ledger_tables
 from tests.support.contract import DESCRIPTION_FILE
 from tests.support.project import Project
 from tests.support.stack import Stack
@@ -18,7 +23,7 @@ PROJECT = "/v1/projects/{project}"
 @pytest.fixture
 def stack(program):
     program("pg_lsclusters")
-    with Stack(programs=max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent) as stack:
+    with Stack(proxied=True, programs=max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent) as stack:
         yield stack
 
 
@@ -48,7 +53,11 @@ def test_a_project_made_since_the_backup_is_gone_until_it_is_created_again(stack
     lost = Project(stack, http)
     lost.approve(lost.proposal())
     lost.call("GET", "", by="instance", url=remembering)
+    for proxy in stack.proxies.values():
+        proxy.cut()  # or the replicas' background reads could deadlock with the restore, and PostgreSQL may end either
     on_ledger(stack, "pg_restore", "--clean", "--if-exists", "--single-transaction", tmp_path / "dump")
+    stack.heal()
+    kept.until_health(graph=True, foundation=True)
 
     eventually(lambda: lost.request("GET", "/keys", by="instance").status_code == 404)
     requests = [("GET", "", None), ("GET", "/events?cursor=latest", None), *example_requests()]
@@ -60,3 +69,27 @@ def test_a_project_made_since_the_backup_is_gone_until_it_is_created_again(stack
     # The Graph shares the ledger's database, and went back with it.
     assert [(each["kind"], each["authority"]) for each in findings] == [("receipt_without_decision", "foundation")]
     assert kept.post("/audits", by="operator")["findings"] == kept.violations() == []
+
+
+def test_a_schema_check_that_waits_for_a_restore_sees_what_was_restored(stack):
+    url = stack.store_urls["ledger"]
+
+    async def check_behind(restorer):
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pid = %s"
+        database = Database(ledger_tables.metadata, url, timeout=60)
+        async with database.read() as tx:
+            pid = await tx.scalar(select(func.pg_backend_pid()))
+        # Like a restore, this leaves a table that is empty to every older snapshot.
+        restorer.execute("TRUNCATE ledger.alembic_version")
+        restorer.execute("INSERT INTO ledger.alembic_version VALUES (%s)", [ledger_tables.metadata.info["revision"]])
+        checking = asyncio.create_task(database.check())
+        try:
+            await asyncio.to_thread(eventually, lambda: restorer.execute(waiting, [pid]).fetchone())
+            restorer.commit()
+            await checking
+        finally:
+            await database.close()
+        return database.up
+
+    with psycopg.connect(url) as restorer:
+        assert asyncio.run(check_behind(restorer))

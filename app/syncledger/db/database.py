@@ -19,7 +19,6 @@ from syncledger.db.failures import Cause, StoreFailure, cause_of
 Transaction = AsyncConnection
 
 POOL_SIZE = 16
-_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 log = logging.getLogger(__name__)
 
 
@@ -108,7 +107,7 @@ class Database:
     def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """One snapshot for the whole block."""
         self._require_schema()
-        return self._transaction(_BEGIN_READING, deadline, writes=False)
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", deadline, writes=False)
 
     async def watch(self) -> None:
         """Notices an outage, its end, and a newer release that migrates the schema under us."""
@@ -133,7 +132,8 @@ class Database:
         await self._engine.dispose()
 
     async def _examine(self) -> None:
-        async with self._transaction(_BEGIN_READING, None, writes=False) as tx:
+        # Not `read`: a snapshot from before a restore that we wait for would show no revision at all.
+        async with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", None, writes=False) as tx:
             revision, read_only = (await tx.execute(self._checking)).one()
         self._foreign_schema = revision != self._revision
         if self._foreign_schema:
