@@ -19,6 +19,7 @@ from syncledger.db.failures import Cause, StoreFailure, cause_of
 Transaction = AsyncConnection
 
 POOL_SIZE = 16
+LARGE_MESSAGE = 2 * 1024 * 1024
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +33,7 @@ def passed(deadline: float) -> bool:
 
 class _SeveringConnection(psycopg.AsyncConnection[Any]):
     local_settings = ""  # what has to follow each BEGIN
+    swollen = False
 
     async def cancel_safe(self, *, timeout: float = 30.0) -> None:
         # psycopg would ask the server to cancel and wait for its answer, which a frozen server never gives.
@@ -169,7 +171,7 @@ class Database:
             raise
         finally:
             if connection.sync_connection is not None:
-                if not finished:
+                if not finished or _driver(connection).swollen:
                     await connection.invalidate()
                 await connection.close()
 
@@ -195,6 +197,12 @@ class Database:
         if cause.is_outage:
             self._outage = cause
         return failure
+
+
+def note_message(tx: Transaction, size: int) -> None:
+    """libpq's buffers never shrink, so a connection that has carried a large message does not go back to the pool."""
+    if size > LARGE_MESSAGE:
+        _driver(tx).swollen = True
 
 
 def _driver(connection: AsyncConnection) -> _SeveringConnection:

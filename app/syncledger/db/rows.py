@@ -27,7 +27,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.selectable import CTE
 
-from syncledger.db.database import Transaction
+from syncledger.db.database import Transaction, note_message
 
 T = TypeVar("T")
 Lock = Literal["update", "share"]
@@ -109,6 +109,7 @@ class Compiled:
 
     async def run(self, tx: Transaction, parameters: dict[str, Any]) -> Sequence[Any]:
         sql, constants = self._compiled
+        note_message(tx, sum(len(each) for each in parameters.values() if type(each) is str))
         return (await tx.exec_driver_sql(sql, constants | parameters)).all()
 
 
@@ -121,7 +122,9 @@ class Query(Generic[T]):
         self._decode = msgspec.json.Decoder(row_type).decode
 
     async def all(self, tx: Transaction, **parameters: Any) -> list[T]:
-        return [self._decode(row) for (row,) in await self._statement.run(tx, parameters)]
+        rows = [row for (row,) in await self._statement.run(tx, parameters)]
+        note_message(tx, max(map(len, rows), default=0))
+        return list(map(self._decode, rows))
 
     async def first(self, tx: Transaction, **parameters: Any) -> T | None:
         return next(iter(await self.all(tx, **parameters)), None)
