@@ -19,7 +19,7 @@ from syncledger.domain import limits
 from syncledger.domain.access import Role
 from syncledger.domain.problems import Forbidden, NotFound, Problem
 from syncledger.domain.values import now
-from syncledger.ledger.inbox import Shelf
+from syncledger.ledger.inbox import Shelf, locate, open_proposals, shelved
 from syncledger.ledger.projects import Summary
 from syncledger.workflow.recovery import Selection
 
@@ -79,7 +79,7 @@ async def find_by_id(visit: Visit, id: str = "") -> Response:
         return await _inbox(
             visit, Filter(), NotFound("That is not an id. Paste a whole proposal, decision or replay id.")
         )
-    if found := await visit.service.inbox.locate(projects, wanted):
+    if found := await locate(visit.service.ledger, projects, wanted):
         return see(panel_of(found.project, found.id))
     return await _inbox(visit, Filter(), NotFound(f"No proposal or decision in your projects has the id {wanted}."))
 
@@ -121,8 +121,8 @@ async def _inbox(visit: Visit, filter: Filter, problem: Problem | None = None, r
         projects={summary.id: Tally.of([summary]) for summary in summaries},
         links=service.links,
         may_recover=any(visit.caller.within(id).may(Role.OPERATOR) for id in ids),
-        decisions=None if shelf == "open" else await service.inbox.decisions(ids, shelf, paging),
-        proposals=await service.inbox.proposals(ids, paging) if filter.show in (None, "open") else None,
+        decisions=None if shelf == "open" else await shelved(service.ledger, ids, shelf, paging),
+        proposals=await open_proposals(service.ledger, ids, paging) if filter.show in (None, "open") else None,
         recovery=recovery,
     )
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from msgspec import Struct
 from sqlalchemy import ARRAY, ColumnElement, Integer, Select, Text, any_, bindparam, func, select, true, union_all
 
-from syncledger.db.database import Transaction
+from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Order, Page, Paging, cursor_at, key_in
 from syncledger.db.rows import Query, constant
 from syncledger.db.schema import Id
@@ -87,17 +87,20 @@ _SHELVES = {
 _LOCATE = Query(_located(), Entry)
 
 
-async def open_proposals(tx: Transaction, projects: Sequence[str], paging: Paging) -> Page[OpenProposal]:
-    return await _OPEN.page(tx, projects, paging)
+async def open_proposals(ledger: Database, projects: Sequence[str], paging: Paging) -> Page[OpenProposal]:
+    async with ledger.read() as tx:
+        return await _OPEN.page(tx, projects, paging)
 
 
-async def shelved(tx: Transaction, projects: Sequence[str], shelf: Shelf, paging: Paging) -> Page[Decision]:
-    listed = await _SHELVES[shelf].page(tx, projects, paging)
-    keys = [(entry.project, entry.id) for entry in listed.items]
-    found = await decisions.find(tx, keys)
+async def shelved(ledger: Database, projects: Sequence[str], shelf: Shelf, paging: Paging) -> Page[Decision]:
+    async with ledger.read() as tx:
+        listed = await _SHELVES[shelf].page(tx, projects, paging)
+        keys = [(entry.project, entry.id) for entry in listed.items]
+        found = await decisions.find(tx, keys)
     return Page([found[key] for key in keys], listed.next_cursor)
 
 
-async def locate(tx: Transaction, projects: Sequence[str], id: str) -> Entry | None:
+async def locate(ledger: Database, projects: Sequence[str], id: str) -> Entry | None:
     """The proposal that has this id, or whose decision has it as its id or replay id."""
-    return await _LOCATE.first(tx, projects=list(projects), wanted=id)
+    async with ledger.read() as tx:
+        return await _LOCATE.first(tx, projects=list(projects), wanted=id)

@@ -30,7 +30,6 @@ from syncledger.workflow.dossiers import Dossiers
 from syncledger.workflow.events import Trail
 from syncledger.workflow.evidence import EvidenceFiles
 from syncledger.workflow.feed import Feed
-from syncledger.workflow.inbox import Inbox
 from syncledger.workflow.link import Link
 from syncledger.workflow.members import Members
 from syncledger.workflow.memories import MemoryFiles
@@ -93,7 +92,6 @@ class Service:
         self.trail = Trail(ledger)
         self.feed = Feed(ledger, settings.max_streams)
         self.sessions = Sessions(ledger, self.access)
-        self.inbox = Inbox(ledger)
         self.dossiers = Dossiers(ledger, links, self.graphs, self.previews)
 
     @asynccontextmanager
