@@ -163,6 +163,7 @@ def test_a_decision_is_not_final_until_the_release_however_many_tries_that_takes
     )
     for _ in range(7):
         project.retry(queued, expect=202)
+    assert project.get("")["backlog"] == {"pending": 1, "degraded": 0, "stale": 0, "conflict": 0}
 
     project.heal()
     assert (project.recover()["unfinished"], project.decision(queued)["final"]) == ([], True)
