@@ -295,3 +295,13 @@ def test_decisions_are_listed_by_each_filter(project):
     summary = project.get("")
     assert summary["backlog"] == {"pending": 0, "degraded": 1, "stale": 0, "conflict": 0}
     assert summary["oldest_age_seconds"] is not None
+
+
+def test_a_page_of_large_decisions_is_cut_by_size_and_misses_none(project):
+    proposals = [project.proposal() for _ in range(220)]
+    items = [review_of(each, "reject", "\U0001f914" * 10_000) | {"proposal_id": each["id"]} for each in proposals]
+    answers = project.post("/decisions", {"items": items}, by="reviewer")["items"]
+    page = project.get("/decisions", limit=1000)
+    assert 200 < len(page["items"]) < 220
+    rest = project.get("/decisions", limit=1000, cursor=page["next_cursor"])
+    assert [each["id"] for each in page["items"] + rest["items"]] == [each["decision"]["id"] for each in answers]

@@ -63,10 +63,16 @@ class LastApplied(Struct, frozen=True):
 
 class _Listed(Struct, frozen=True):
     decision_id: str
+    size: int
 
 
 def _listed(filters: frozenset[str]) -> Select[Any]:
-    statement = select(standings.c.decision_id).where(matching(standings, *filters & {"project", "status", "state"}))
+    # The proposal's size stands for the records' ordering keys.
+    size = select(frozen.c.size + func.octet_length(frozen.c.frozen.cast(Text))).where(
+        frozen.c.project == standings.c.project, frozen.c.id == standings.c.decision_id
+    )
+    statement = select(standings.c.decision_id, size.scalar_subquery().label("size"))
+    statement = statement.where(matching(standings, *filters & {"project", "status", "state"}))
     if "unapplied" in filters:
         statement = statement.where(standings.c.state != constant("applied"))
     for flag in ("exhausted", "needs_attention"):
