@@ -1,10 +1,15 @@
 """Bulk and automatic recovery."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psycopg
 
+from syncledger.domain.values import now
+from syncledger.ledger.chores import Due
+from syncledger.settings import Settings
+from syncledger.workflow.service import Service
 from tests.faults.scenes import arm, backlog, pending
 from tests.support.project import facts, memory, node, record
 from tests.support.waiting import eventually
@@ -219,6 +224,24 @@ def test_automatic_recovery_spends_nothing_while_the_store_is_down(new_project):
     arm(project, "graph", "fail_before")
     project.until(project.approve(sign, expect=202), status="applied")
     assert facts(project.decision(decision), "foundation") == ("pending", "not_committed", 1)
+
+
+def test_a_loop_that_was_overtaken_makes_no_attempt(project):
+    decision, urls = pending(project), project.stack.store_urls
+    project.stack.proxies["foundation"].cut()
+    project.retry(decision, expect=202)
+    project.heal()
+
+    async def go_on_with_a_chore_taken_after(attempts):
+        service = Service(Settings(database_url=urls["ledger"], foundation_url=urls["foundation"]))
+        due = Due(project.id, decision["id"], 1, "foundation", attempts, (), 0, now(), now())
+        await service.loops[0]._work_off("retry", [due], "syncledger", ["foundation"])
+        await service.close()
+
+    asyncio.run(go_on_with_a_chore_taken_after(attempts=1))
+    assert facts(project.decision(decision), "foundation") == ("pending", "not_committed", 2)
+    asyncio.run(go_on_with_a_chore_taken_after(attempts=2))
+    assert facts(project.decision(decision), "foundation") == ("applied", "committed", 3)
 
 
 def test_automatic_recovery_stays_within_five_attempts(new_project):
