@@ -10,6 +10,7 @@ PARTS = (
     "outage",
     "routes",
     "large",
+    "refusals",
     "executor",
     "remote",
     "stop_windows",
