@@ -1,36 +1,60 @@
-"""Which connections go back to the pool."""
+"""Which connections stay in the pool."""
 
 import asyncio
+import secrets
+from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 from sqlalchemy import Integer, Text, bindparam, func, select
 
-from syncledger.db.database import LARGE_MESSAGE, Database
+from syncledger.db.database import Database
+from syncledger.db.pool import LARGE_MESSAGE
 from syncledger.db.rows import Query
 from syncledger.ledger import tables
 
-EXCHANGE = Query(
+ECHO = Query(
     select(
         func.pg_backend_pid().label("pid"),
-        func.length(bindparam("sent", type_=Text)),
-        func.repeat("x", bindparam("answered", type_=Integer)),
+        func.repeat(bindparam("text", type_=Text), bindparam("times", type_=Integer)),
     ),
     dict,
 )
 
 
-@pytest.mark.parametrize(
-    ("sent", "answered", "kept"),
-    [(LARGE_MESSAGE // 2, LARGE_MESSAGE // 2, True), (LARGE_MESSAGE + 1, 0, False), (0, LARGE_MESSAGE + 1, False)],
-)
-def test_a_connection_whose_buffers_have_grown_is_not_kept(stack, sent, answered, kept):
-    async def two_backends():
-        database, pids = Database(tables.metadata, stack.store_urls["ledger"], timeout=60), []
-        for _ in range(2):
-            async with database.read() as tx:
-                pids.append((await EXCHANGE.one(tx, sent="x" * sent, answered=answered))["pid"])
-        await database.close()
-        return pids
+def backends_used(url, text, times):
+    """By three transactions in a row."""
 
-    first, second = asyncio.run(two_backends())
-    assert (first == second) is kept
+    async def pids():
+        database = Database(tables.metadata, url, timeout=60)
+        for _ in range(3):
+            async with database.read() as tx:
+                yield (await ECHO.one(tx, text=text, times=times))["pid"]
+        await database.close()
+
+    async def count():
+        return len({pid async for pid in pids()})
+
+    return asyncio.run(count())
+
+
+@pytest.fixture(autouse=True)
+def patient_renewal(monkeypatch):
+    monkeypatch.setattr("syncledger.db.pool._RENEWAL_SECONDS", 60)
+
+
+@pytest.mark.parametrize("character", ["x", "界"])
+def test_a_connection_whose_buffers_have_grown_is_replaced(stack, character):
+    url, many = stack.store_urls["ledger"], LARGE_MESSAGE // len(character.encode()) + 1
+    assert backends_used(url, character * (many // 2), times=1) == 1
+    assert backends_used(url, character * many, times=0) == 3
+    assert backends_used(url, character, times=many) == 3
+
+
+def test_it_is_kept_if_the_server_takes_no_other(stack):
+    url, role = stack.store_urls["ledger"], "only_" + secrets.token_hex(4)
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {role} LOGIN PASSWORD '{role}' CONNECTION LIMIT 1")
+    address = urlsplit(url)
+    limited = address._replace(netloc=f"{role}:{role}@{address.hostname}:{address.port}").geturl()
+    assert backends_used(limited, "x", times=LARGE_MESSAGE + 1) == 1

@@ -2,24 +2,19 @@
 
 import asyncio
 import logging
-import os
-import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any, cast
 
 import psycopg
-from sqlalchemy import MetaData, column, event, func, select, table
-from sqlalchemy.engine import ExceptionContext
+from sqlalchemy import MetaData, column, func, select, table
 from sqlalchemy.exc import DBAPIError, InvalidRequestError
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from syncledger.db.failures import Cause, StoreFailure, cause_of
+from syncledger.db.pool import Pool, driver_of, start
 
 Transaction = AsyncConnection
 
-POOL_SIZE = 16
-LARGE_MESSAGE = 2 * 1024 * 1024
 log = logging.getLogger(__name__)
 
 
@@ -29,48 +24,6 @@ def deadline_in(seconds: float) -> float:
 
 def passed(deadline: float) -> bool:
     return asyncio.get_running_loop().time() >= deadline
-
-
-class _SeveringConnection(psycopg.AsyncConnection[Any]):
-    local_settings = ""  # what has to follow each BEGIN
-    swollen = False
-
-    async def cancel_safe(self, *, timeout: float = 30.0) -> None:
-        # psycopg would ask the server to cancel and wait for its answer, which a frozen server never gives.
-        with suppress(OSError), socket.socket(fileno=os.dup(self.fileno())) as wire:
-            wire.shutdown(socket.SHUT_RDWR)
-
-
-def _settings(timeout: float) -> list[str]:
-    milliseconds = round(2000 * timeout)
-    return [
-        # Without these two, a session that we abandoned would keep its locks.
-        f"statement_timeout = {milliseconds}",
-        f"idle_in_transaction_session_timeout = {milliseconds}",
-        # A plan prepared while a table was small would go on scanning it as it grows.
-        "enable_seqscan = off",
-        "plan_cache_mode = force_generic_plan",
-        "jit = off",
-        "timezone = 'UTC'",
-    ]
-
-
-async def _connect(url: str, settings: Sequence[str]) -> _SeveringConnection:
-    connection = await _SeveringConnection.connect(
-        url, autocommit=True, client_encoding="utf8", fallback_application_name="syncledger"
-    )
-    try:
-        served_by = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
-        if served_by == (connection.info.backend_pid,):
-            await connection.execute("".join(f"SET {each};" for each in settings))
-        else:
-            # A pooler makes up the process id. It would hand the session's settings and statements to a stranger.
-            connection.local_settings = "".join(f"; SET LOCAL {each}" for each in settings)
-            connection.prepare_threshold = None
-    except BaseException:
-        await connection.close()
-        raise
-    return connection
 
 
 class Database:
@@ -86,20 +39,7 @@ class Database:
         self._checking = select(select(versions.c.version_num).scalar_subquery(), read_only)
         self._foreign_schema = False
         self._outage: Cause | None = None  # as last logged
-        self._engine = create_async_engine(
-            "postgresql+psycopg://",
-            async_creator=lambda: _connect(url, _settings(timeout)),
-            isolation_level="AUTOCOMMIT",  # we send BEGIN ourselves
-            use_native_hstore=False,
-            pool_size=POOL_SIZE,
-            max_overflow=0,
-            pool_timeout=None,
-            pool_use_lifo=True,
-            pool_reset_on_return=None,
-            hide_parameters=True,
-            enable_from_linting=False,  # it takes a join by ctid for a cartesian product
-        )
-        event.listen(self._engine.sync_engine, "handle_error", _distrust_pool)
+        self._pool = Pool(url, timeout)
 
     def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """Commits when the block ends."""
@@ -131,7 +71,7 @@ class Database:
         self.up, self._outage = True, None
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        await self._pool.close()
 
     async def _examine(self) -> None:
         # Not `read`: a snapshot from before a restore that we wait for would show no revision at all.
@@ -150,13 +90,13 @@ class Database:
     @asynccontextmanager
     async def _transaction(self, begin: str, deadline: float | None, writes: bool) -> AsyncIterator[Transaction]:
         deadline = deadline or deadline_in(self.timeout)
-        connection = self._engine.connect()
+        connection = self._pool.unstarted()
         commit_sent = finished = False
         try:
             if passed(deadline):
                 raise TimeoutError
             async with asyncio.timeout_at(deadline):
-                driver = await self._open(connection, begin)
+                driver = await start(connection, begin)
                 yield connection
                 if writes and passed(deadline):
                     raise TimeoutError
@@ -170,25 +110,7 @@ class Database:
             finished = await _rolled_back(connection, deadline)
             raise
         finally:
-            if connection.sync_connection is not None:
-                if not finished or _driver(connection).swollen:
-                    await connection.invalidate()
-                await connection.close()
-
-    async def _open(self, connection: AsyncConnection, begin: str) -> psycopg.AsyncConnection[Any]:
-        """BEGIN and COMMIT go straight to the driver, at a third of what SQLAlchemy's round trip costs."""
-        await connection.start()
-        try:
-            await _driver(connection).execute(begin + _driver(connection).local_settings, prepare=False)
-        except psycopg.OperationalError:
-            # It died in the pool, which must not cost the caller an attempt. SQLAlchemy, when it meets the dead
-            # connection too, empties the pool.
-            with suppress(DBAPIError):
-                await connection.exec_driver_sql("")
-            await connection.rollback()
-            await connection.exec_driver_sql("")
-            await _driver(connection).execute(begin + _driver(connection).local_settings, prepare=False)
-        return _driver(connection)
+            await self._pool.take_back(connection, sound=finished)
 
     def _failure(self, cause: Cause, words: object, commit_sent: bool = False) -> StoreFailure:
         failure = StoreFailure(self.name, cause, commit_sent)
@@ -199,25 +121,9 @@ class Database:
         return failure
 
 
-def note_message(tx: Transaction, size: int) -> None:
-    """libpq's buffers never shrink, so a connection that has carried a large message does not go back to the pool."""
-    if size > LARGE_MESSAGE:
-        _driver(tx).swollen = True
-
-
-def _driver(connection: AsyncConnection) -> _SeveringConnection:
-    assert connection.sync_connection
-    return cast(_SeveringConnection, connection.sync_connection.connection.driver_connection)
-
-
 async def _rolled_back(connection: AsyncConnection, deadline: float) -> bool:
     with suppress(DBAPIError, psycopg.Error, TimeoutError, InvalidRequestError):
         async with asyncio.timeout_at(deadline):
-            await _driver(connection).rollback()
+            await driver_of(connection).rollback()
             return True
     return False
-
-
-def _distrust_pool(context: ExceptionContext) -> None:
-    # After a missed deadline the idle connections may be just as silent, and each would cost another deadline.
-    context.invalidate_pool_on_disconnect = True

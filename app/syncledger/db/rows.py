@@ -27,7 +27,8 @@ from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.selectable import CTE
 
-from syncledger.db.database import Transaction, note_message
+from syncledger.db.database import Transaction
+from syncledger.db.pool import note_message
 
 T = TypeVar("T")
 Lock = Literal["update", "share"]
@@ -109,7 +110,7 @@ class Compiled:
 
     async def run(self, tx: Transaction, parameters: dict[str, Any]) -> Sequence[Any]:
         sql, constants = self._compiled
-        note_message(tx, sum(len(each) for each in parameters.values() if type(each) is str))
+        note_message(tx, (each for each in parameters.values() if type(each) is str))
         return (await tx.exec_driver_sql(sql, constants | parameters)).all()
 
 
@@ -123,7 +124,7 @@ class Query(Generic[T]):
 
     async def all(self, tx: Transaction, **parameters: Any) -> list[T]:
         rows = [row for (row,) in await self._statement.run(tx, parameters)]
-        note_message(tx, max(map(len, rows), default=0))
+        note_message(tx, [max(rows, key=len, default="")])
         return list(map(self._decode, rows))
 
     async def first(self, tx: Transaction, **parameters: Any) -> T | None:
