@@ -305,3 +305,12 @@ def test_a_page_of_large_decisions_is_cut_by_size_and_misses_none(project):
     assert 200 < len(page["items"]) < 220
     rest = project.get("/decisions", limit=1000, cursor=page["next_cursor"])
     assert [each["id"] for each in page["items"] + rest["items"]] == [each["decision"]["id"] for each in answers]
+
+
+def test_a_page_of_decisions_counts_what_it_shows_and_nothing_else(project):
+    for n in range(4):
+        project.apply(node(f"big{n}", text="x" * 3_000_000))
+    assert len(project.get("/decisions")["items"]) == 4
+    for answer in project.approve_all([project.proposal(scope="unregistered") for _ in range(210)]):
+        project.post(f"/decisions/{answer['decision']['id']}/cancel", {"reason": "\U0001f914" * 10_000}, by="operator")
+    assert 150 < len(project.get("/decisions", limit=1000)["items"]) < 214

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ARRAY, BigInteger, Integer, Select, Text, any_, bindparam, func, or_, select, true
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Integer, Select, Text, any_, bindparam, func, or_, select, true
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
@@ -66,13 +66,24 @@ class _Listed(Struct, frozen=True):
     size: int
 
 
-def _listed(filters: frozenset[str]) -> Select[Any]:
-    # The proposal's size stands for the records' ordering keys.
-    size = select(frozen.c.size + func.octet_length(frozen.c.frozen.cast(Text))).where(
+def _size() -> ColumnElement[int]:
+    """For a row of `standings`. Its records count as stored, since unpacking 10,000 keys of each would be slow."""
+
+    def length(value: ColumnElement[Any]) -> ColumnElement[int]:
+        return func.coalesce(func.octet_length(value.cast(Text)), 0)
+
+    head = select(length(frozen.c.frozen) + length(frozen.c.title)).where(
         frozen.c.project == standings.c.project, frozen.c.id == standings.c.decision_id
     )
-    statement = select(standings.c.decision_id, size.scalar_subquery().label("size"))
-    statement = statement.where(matching(standings, *filters & {"project", "status", "state"}))
+    stored = func.pg_column_size(sync_records.c.ordering_keys) + func.pg_column_size(sync_records.c.history)
+    records = select(func.coalesce(func.sum(stored + length(sync_records.c.receipt)), 0)).where(
+        sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id
+    )
+    return head.scalar_subquery() + records.scalar_subquery() + length(standings.c.cancellation)
+
+
+def _listed(filters: frozenset[str]) -> Select[Any]:
+    statement = select(standings.c.decision_id).where(matching(standings, *filters & {"project", "status", "state"}))
     if "unapplied" in filters:
         statement = statement.where(standings.c.state != constant("applied"))
     for flag in ("exhausted", "needs_attention"):
@@ -88,7 +99,7 @@ def _listed(filters: frozenset[str]) -> Select[Any]:
             matching(mentions, "project"), mentions.c.key == bindparam(name)
         )
         statement = statement.where(standings.c.decision_id == any_(func.array(named.scalar_subquery())))
-    return statement
+    return statement.add_columns(_size().label("size"))
 
 
 def _backlog() -> Select[Any]:
