@@ -143,7 +143,7 @@ class Proposals:
             )
         sizes = today.sizes_under(operations)
         if len(sizes) > 1 and sum(sizes) > limits.BODY_BYTES:
-            raise InvalidRequest.at("/changes/graph", "These elements hold more than 16 MiB. Name fewer.")
+            raise InvalidRequest.at("/changes/graph", "These elements hold more than 16 MiB. Split the proposal.")
         if max(sizes, default=0) > SMALL_ELEMENT:
             with self._links[GRAPH].observing():
                 today = await self._graphs.neighbourhood(draft.project, draft.graph, operations)
@@ -177,7 +177,9 @@ class Proposals:
             copied + sum(len(each.content) + size_of_ids(each.evidence_ids or ()) for each in frozen)
             > limits.BODY_BYTES
         ):
-            fault = "These memories hold more than 16 MiB, counting the evidence ids that each keeps. Name fewer."
+            fault = (
+                "These memories hold more than 16 MiB, counting the evidence ids that each keeps. Split the proposal."
+            )
             raise InvalidRequest.at("/changes/foundation", fault)
         return replace(foundation.as_change(frozen), stirs=copied)
 

@@ -108,7 +108,9 @@ class StoredMemories(Memories):
         async with self._database.read() as tx:
             sizes = await _SIZES.run(tx, {"keys": keys})
             if len(sizes) > 1 and sum(size for (size,) in sizes) > limits.BODY_BYTES:
-                raise InvalidRequest.at("/changes/foundation", "These memories hold more than 16 MiB. Name fewer.")
+                raise InvalidRequest.at(
+                    "/changes/foundation", "These memories hold more than 16 MiB. Split the proposal."
+                )
             return {memory.id: memory for memory in await _MEMORIES.all(tx, keys=keys)}
 
     async def heads(self, project: str, ids: Iterable[str]) -> list[SizedHead]:
