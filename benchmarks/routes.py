@@ -130,6 +130,7 @@ def catalogue(us):
         *("/decisions?state=conflict", "/decisions?needs_attention=false", "/proposals?status=superseded"),
         *("/memories?state=rejected&scope=team", "/graphs/default/nodes?label=None"),
         "/graphs/default/edges?node={hub}&type=None",
+        "/graphs/default/edges?node={hub}&type=TYPE3",
         *(
             f"/graphs/default{path}"
             for path in ("/edges?node={hub}", "/edges/{id}", "/timeline", "/timeline?node={id}", "/timeline?edge={id}")

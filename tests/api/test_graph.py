@@ -155,6 +155,15 @@ def test_the_timeline_names_the_decisions_that_changed_an_element(project):
     assert latest[0]["replay_id"] == third["frozen"]["replay_id"]
 
 
+@pytest.mark.parametrize(("end", "type", "ids"), [("hub", "RARE", "rs"), ("leaf", "COMMON", "01"), ("hub", "NONE", "")])
+def test_edges_by_node_and_type_are_the_same_whichever_has_fewer(project, end, type, ids):
+    common = [edge(str(n), "hub", "leaf" if n < 2 else "a", "COMMON") for n in range(9)]
+    rare = edge("r", "hub", "leaf", "RARE"), edge("s", "a", "hub", "RARE"), edge("t", "a", "b", "RARE")
+    project.apply(node("hub"), node("leaf"), *common, *rare)
+    for order, expected in ("asc", ids), ("desc", ids[::-1]):
+        assert project.ids("/graphs/default/edges", node=end, type=type, order=order, limit=1) == list(expected)
+
+
 def test_a_page_of_large_nodes_is_cut_by_size_and_misses_none(project):
     for n in range(4):
         project.apply(node(f"big{n}", "Big", text="x" * 3_000_000))

@@ -5,17 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Select, bindparam, select, true
+from sqlalchemy import ColumnElement, Select, bindparam, func, select, true
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref
 from syncledger.authorities.graph.loading import Head, neighbourhoods_of
 from syncledger.authorities.graph.rules import Neighbourhood
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import term
-from syncledger.db.database import Database
+from syncledger.db.database import Database, Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import ONE, Query, keys_of, lookup, matching
+from syncledger.db.rows import ONE, Compiled, Query, keys_of, lookup, matching
 from syncledger.domain.problems import NotFound
+
+_MOST_USES_COUNTED = 1000
 
 
 class Stored(Struct, frozen=True):
@@ -62,11 +64,22 @@ def _revisions(filters: frozenset[str]) -> Select[Any]:
     return statement.where(matching(versions, "project", "graph", "kind", "id"))
 
 
+def _uses(parameter: str) -> ColumnElement[int]:
+    some = select(ONE).where(terms.c.term == bindparam(parameter)).limit(_MOST_USES_COUNTED).subquery()
+    return select(func.count()).select_from(some).scalar_subquery()
+
+
+_SECOND_IS_RARER = Compiled(select(_uses("second") < _uses("first")))
 _HEAD = Query(select(graphs).where(matching(graphs, "project", "graph")), Head)
 _ELEMENT = Query(select(elements).where(matching(elements, "project", "graph", "kind", "id")), Stored)
 _ELEMENTS = Listing(_elements, "id", Stored)
 _REVISIONS = Listing(_revisions, "revision", Revision)
 _BEFORE_IMAGES = Query(lookup(versions, "keys"), _BeforeImage)
+
+
+async def _second_is_rarer(tx: Transaction, first: str, second: str) -> bool:
+    ((rarer,),) = await _SECOND_IS_RARER.run(tx, {"first": first, "second": second})
+    return bool(rarer)
 
 
 class GraphReader:
@@ -90,11 +103,13 @@ class GraphReader:
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="node", term=by_label)
 
     async def edges(self, project: str, graph: str, paging: Paging, node: str | None, type: str | None) -> Page[Stored]:
-        wanted = filter(
-            None, [node and term(project, graph, "node", node), type and term(project, graph, "type", type)]
-        )
-        filters = dict(zip(("term", "second_term"), wanted, strict=False))
+        wanted = [term(project, graph, "node", node)] if node else []
+        wanted += [term(project, graph, "type", type)] if type else []
         async with self.database.read() as tx:
+            # The first term's edges are walked, and a hub can have millions.
+            if node and type and await _second_is_rarer(tx, *wanted):
+                wanted.reverse()
+            filters = dict(zip(("term", "second_term"), wanted, strict=False))
             return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="edge", **filters)
 
     async def timeline(self, project: str, graph: str, paging: Paging, of: Ref | None) -> Page[Revision]:
