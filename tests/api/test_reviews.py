@@ -314,3 +314,10 @@ def test_a_page_of_decisions_counts_what_it_shows_and_nothing_else(project):
     for answer in project.approve_all([project.proposal(scope="unregistered") for _ in range(210)]):
         project.post(f"/decisions/{answer['decision']['id']}/cancel", {"reason": "\U0001f914" * 10_000}, by="operator")
     assert 150 < len(project.get("/decisions", limit=1000)["items"]) < 214
+
+
+def test_a_page_of_decisions_counts_ordering_keys_as_they_are_loaded(project):
+    """These compress to a fiftieth in the ledger."""
+    for batch in range(5):
+        project.apply(*(memory("create", f"{batch}-{n}".rjust(500, "m"), content=n) for n in range(4500)))
+    assert len(project.get("/decisions")["items"]) == 4

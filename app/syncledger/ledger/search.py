@@ -67,19 +67,19 @@ class _Listed(Struct, frozen=True):
 
 
 def _size() -> ColumnElement[int]:
-    """For a row of `standings`. Its records count as stored, since unpacking 10,000 keys of each would be slow."""
-
-    def length(value: ColumnElement[Any]) -> ColumnElement[int]:
-        return func.coalesce(func.octet_length(value.cast(Text)), 0)
-
-    head = select(length(frozen.c.frozen) + length(frozen.c.title)).where(
+    """For a row of `standings`: the bytes of all that can be large in its decision."""
+    head = select(_bytes(frozen.c.frozen, frozen.c.title)).where(
         frozen.c.project == standings.c.project, frozen.c.id == standings.c.decision_id
     )
-    stored = func.pg_column_size(sync_records.c.ordering_keys) + func.pg_column_size(sync_records.c.history)
-    records = select(func.coalesce(func.sum(stored + length(sync_records.c.receipt)), 0)).where(
+    record = _bytes(*sync_records.c["ordering_keys", "history", "detail", "receipt"])
+    records = select(func.coalesce(func.sum(record), 0)).where(
         sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id
     )
-    return head.scalar_subquery() + records.scalar_subquery() + length(standings.c.cancellation)
+    return head.scalar_subquery() + records.scalar_subquery() + _bytes(standings.c.cancellation)
+
+
+def _bytes(*values: ColumnElement[Any]) -> ColumnElement[int]:
+    return func.octet_length(func.concat(*values))
 
 
 def _listed(filters: frozenset[str]) -> Select[Any]:
