@@ -1,7 +1,13 @@
 """Graph operations, the baseline, and reading."""
 
+import asyncio
+
 import pytest
 
+from syncledger.authorities.graph import tables
+from syncledger.authorities.graph.reader import _second_is_rarer
+from syncledger.authorities.graph.terms import term
+from syncledger.db.database import Database
 from syncledger.domain import limits
 from tests.support.project import delete, edge, merge, node, pointers
 
@@ -194,3 +200,17 @@ def test_changes_to_an_element_that_grew_after_filing_do_not_all_share_a_transac
     assert {each["http_status"] for each in project.approve_all(proposals)} == {201}
     assert len(project.node("a")["properties"]) == 23
     assert len({each["at"] for each in project.everything("/graphs/default/timeline")[-20:]}) > 1
+
+
+def test_the_rarer_of_two_terms_is_walked(project):
+    project.apply(edge("1", "a", "b", "MORE"), edge("2", "a", "b", "MORE"), edge("3", "a", "b", "FEWER"))
+    more, fewer, none = (term(project.id, "default", "type", each) for each in ("MORE", "FEWER", "NONE"))
+
+    async def answers(*pairs):
+        database = Database(tables.metadata, project.stack.store_urls["graph"], timeout=60)
+        async with database.read() as tx:
+            found = [await _second_is_rarer(tx, *pair) for pair in pairs]
+        await database.close()
+        return found
+
+    assert asyncio.run(answers((more, fewer), (fewer, more), (fewer, none), (none, fewer))) == [True, False] * 2

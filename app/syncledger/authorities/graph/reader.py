@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, bindparam, func, select, true
+from sqlalchemy import ScalarSelect, Select, bindparam, func, select, true
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref
 from syncledger.authorities.graph.loading import Head, neighbourhoods_of
@@ -64,12 +64,16 @@ def _revisions(filters: frozenset[str]) -> Select[Any]:
     return statement.where(matching(versions, "project", "graph", "kind", "id"))
 
 
-def _uses(parameter: str) -> ColumnElement[int]:
-    some = select(ONE).where(terms.c.term == bindparam(parameter)).limit(_MOST_USES_COUNTED).subquery()
-    return select(func.count()).select_from(some).scalar_subquery()
+def _comparing() -> Select[Any]:
+    def uses(parameter: str, most: Any) -> ScalarSelect[int]:
+        some = select(ONE).where(terms.c.term == bindparam(parameter)).limit(most).correlate_except(terms).subquery()
+        return select(func.count()).select_from(some).scalar_subquery()
+
+    second = select(uses("second", _MOST_USES_COUNTED).label("uses")).cte().prefix_with("MATERIALIZED").c.uses
+    return select((second < _MOST_USES_COUNTED) & (second < uses("first", second + ONE)))
 
 
-_SECOND_IS_RARER = Compiled(select(_uses("second") < _uses("first")))
+_SECOND_IS_RARER = Compiled(_comparing())
 _HEAD = Query(select(graphs).where(matching(graphs, "project", "graph")), Head)
 _ELEMENT = Query(select(elements).where(matching(elements, "project", "graph", "kind", "id")), Stored)
 _ELEMENTS = Listing(_elements, "id", Stored)
