@@ -83,11 +83,9 @@ def test_three_replicas_and_two_executors_behind_pgbouncer(stack, pooled):
         work_on(project, report, 150)
     assert report.violations == [], report
     assert "refused a statement" not in stack.logs()
-    # Five processes that went around the pooler would hold more.
-    assert query(
-        stack.store_urls["ledger"],
-        "SELECT count(*) <= 7 FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'",
-    ) == [(True,)]
+    # Five processes that went around the pooler would hold more. The checker's own sessions may still be ending.
+    sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type = 'client backend'"
+    eventually(lambda: query(stack.store_urls["ledger"], sessions)[0][0] <= 7)
 
 
 def test_pgbouncer_passes_on_what_a_failure_means(stack, pooled):
@@ -146,6 +144,8 @@ def test_both_databases_fail_over_to_their_standbys(stack):
         for store, standby in standbys.items():
             work_on(project, report)
             getattr(stack, store).kill()
+            if store == "ledger":  # or a quick promotion could pass between two requests
+                eventually(lambda: report.answers["ledger_unavailable"])
             setattr(stack, store, Database(standby))
             stack.store_urls |= dict.fromkeys([store, "graph"] if store == "ledger" else [store], standby.url)
             assert query(standby.url, "SELECT pg_promote()") == [(True,)]

@@ -1,13 +1,15 @@
 import asyncio
-import socket
 import threading
+from types import SimpleNamespace
 
 from syncledger.db.event_loop import EventLoop
 
 
 def test_lookups_that_hang_for_one_host_leave_other_hosts_alone(monkeypatch):
     answered = threading.Event()
-    monkeypatch.setattr(socket, "getaddrinfo", lambda host, port, **_: answered.wait(30) if host == "stopped" else host)
+    # For this module alone, as other tests' proxies go on connecting in their threads.
+    resolver = SimpleNamespace(getaddrinfo=lambda host, port, **_: answered.wait(30) if host == "stopped" else host)
+    monkeypatch.setattr("syncledger.db.event_loop.socket", resolver)
 
     async def scenario():
         loop = asyncio.get_running_loop()
