@@ -251,7 +251,7 @@ class TestInAnOutage:
         stack.proxies["foundation"].cut()
         project.until_health(foundation=False)
         with pytest.raises(CommandFailed, match="foundation did not come back"):
-            demo.until_healthy(seconds=0)
+            demo.until_back("foundation", seconds=0)
 
     def test_an_unknown_outcome_has_its_own_exit_code(self, project, stack):
         stack.proxies["ledger"].arm("lose_reply", "key.created")

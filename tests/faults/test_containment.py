@@ -6,7 +6,6 @@ import psycopg
 
 from tests.faults.scenes import PATIENT, pending
 from tests.support.project import facts, node, review_of
-from tests.support.waiting import eventually
 
 
 def first_answers(futures, count):
@@ -50,7 +49,7 @@ def test_once_foundation_is_known_to_be_down_reviews_do_not_wait_for_it(project)
     proposal = project.proposal()
     project.stack.proxies["foundation"].cut()
     replica = project.stack.add_replica(**PATIENT)
-    eventually(lambda: project.call("GET", "/v1/authorities", url=replica.handle.url)["items"][1]["healthy"] is False)
+    project.until_health(replica.handle.url, foundation=False)
     project.stack.foundation.pause()
     project.stack.proxies["foundation"].heal()  # a call would now hang for longer than this client waits
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import subprocess
+import time
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 class Container:
     def __init__(self, compose, name, answers):
         self._compose, self._name, self._answers = compose, name, answers
+        self.mended_at = 0
         self._undo = None
 
     def stop(self):
@@ -37,6 +39,7 @@ class Container:
             subprocess.run(["docker", self._undo, container], check=True, capture_output=True)
             self._undo = None
             eventually(self._is_up, within=60)
+            self.mended_at = time.time()
 
     def _hurt(self, command, undo):
         self._compose(command, self._name)
@@ -78,6 +81,10 @@ class ComposeStack(ExitStack):
     def heal(self):
         for container in (self.ledger, self.foundation, self.service):
             container.restore()
+
+    @property
+    def mended_at(self):
+        return max(each.mended_at for each in (self.ledger, self.foundation, self.service))
 
     def executing(self):
         return nullcontext()  # the stack has an executor of its own

@@ -1,6 +1,7 @@
 """One project, driven over HTTP by a key in each role. It remembers every decision that it was shown."""
 
 import secrets
+from datetime import datetime
 from urllib.parse import quote
 
 import httpx
@@ -163,10 +164,13 @@ class Project:
     def until(self, decision, **wanted):
         return eventually(lambda: (found := self.decision(decision)).items() >= wanted.items() and found)
 
-    def until_health(self, **wanted):
+    def until_health(self, url=None, **wanted):
         def health():
-            items = self.request("GET", "/v1/authorities", by="instance").json()["items"]
-            return {item["name"]: item["healthy"] for item in items}
+            items = self.request("GET", "/v1/authorities", by="instance", url=url).json()["items"]
+            return {item["name"]: item["healthy"] for item in items if not item["healthy"] or is_news(item)}
+
+        def is_news(item):  # or a probe that met the last fault may still be on its way
+            return datetime.fromisoformat(item["answered_at"]).timestamp() > self.stack.mended_at
 
         eventually(lambda: health().items() >= wanted.items())
 

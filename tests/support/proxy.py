@@ -39,6 +39,7 @@ class Proxy:
         self.faults = []
         self.refused = None  # a pattern; no transaction that matches it commits
         self.transactions = 0
+        self.mended_at = 0
         self._lock = threading.Lock()
         self._sockets = set()
         self._cut = False
@@ -56,7 +57,9 @@ class Proxy:
             _sever(*self._sockets)
 
     def heal(self):
-        self._cut = False
+        with self._lock:
+            if self._cut:
+                self._cut, self.mended_at = False, time.time()
         for fault in self.faults:
             fault.release.set()
         self.faults = []

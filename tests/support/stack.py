@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Process:
 
     def __init__(self, handle):
         self.handle = handle
+        self.mended_at = 0
         self._paused = []
         self._killing = threading.Lock()  # a client sees the death before a proxy's thread has finished with it
 
@@ -49,9 +51,12 @@ class Process:
 
     def restore(self):
         with self._killing:
-            self._signal(signal.SIGCONT)
+            if self._paused:
+                self._signal(signal.SIGCONT)
+                self.mended_at = time.time()
             if self.handle.process is None:
                 self.handle.start()
+                self.mended_at = time.time()
 
     def _signal(self, number):
         for process in self._paused:
@@ -153,6 +158,10 @@ class Stack(ExitStack):
             proxy.heal()
         for process in (self.ledger, self.foundation, *self.services):
             process.restore()
+
+    @property
+    def mended_at(self):
+        return max(each.mended_at for each in (*self.proxies.values(), self.ledger, self.foundation, *self.services))
 
     def logs(self):
         return (self.folder / "service.log").read_text()

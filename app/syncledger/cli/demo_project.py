@@ -28,11 +28,14 @@ class DemoProject:
         review = {"verdict": verdict, "reason": reason, "proposal_fingerprint": proposal["fingerprint"]}
         return self.call("reviewer", "POST", f"/proposals/{proposal['id']}/decision", expected, review)
 
-    def until_healthy(self, seconds: float = 60) -> None:
-        give_up = time.monotonic() + seconds
-        while down := [
-            each for each in self.call("admin", "GET", "/v1/authorities", 200)["items"] if not each["healthy"]
-        ]:
+    def until_back(self, store: str, seconds: float = 60) -> None:
+        """Waits for a new answer from the store: a `healthy` may be from before its outage."""
+        give_up, before = time.monotonic() + seconds, self._health(store)
+        while (health := self._health(store))["answered_at"] == before["answered_at"]:
             if time.monotonic() > give_up:
-                raise CommandFailed(f"{down[0]['name']} did not come back within {seconds:g} s: {down[0]['detail']}")
+                raise CommandFailed(f"{store} did not come back within {seconds:g} s: {health['detail']}")
             time.sleep(0.05)
+
+    def _health(self, store: str) -> Any:
+        stores = self.call("admin", "GET", "/v1/authorities", 200)["items"]
+        return next(each for each in stores if each["name"] == store)

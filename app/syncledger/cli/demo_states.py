@@ -6,6 +6,7 @@ from typing import Any
 
 from syncledger.cli.demo_project import DemoProject
 from syncledger.domain import limits
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.embedded.backups import back_up, restore
 from syncledger.embedded.cluster import Cluster
 from syncledger.embedded.folder import Clusters
@@ -65,10 +66,10 @@ class _Desk:
 def _conflict(desk: _Desk, ledger: Cluster) -> None:
     """The ledger forgets a decision that Foundation has applied, and the proposal is reviewed again."""
     proposal = desk.note("Invoices are kept for ten years", "invoices")
-    with _stopped(desk, ledger):
+    with _stopped(desk, GRAPH, ledger):
         back_up(ledger.folder)
     desk.decide(proposal, 201)
-    with _stopped(desk, ledger):
+    with _stopped(desk, GRAPH, ledger):
         restore(ledger.folder)
     desk.decide(proposal, 202)
 
@@ -107,7 +108,7 @@ def _outage(desk: _Desk, foundation: Cluster) -> None:
     desk.decide(desk.note("Refunds need two approvals", "refunds"), 201)
     retired = desk.propose("Retire the rule on refunds", "The new refund policy.", memory=archival)
     restored = desk.propose("Bring back the rule on refunds", "The audit.", memory=archival | {"op": "restore"})
-    with _stopped(desk, foundation):
+    with _stopped(desk, FOUNDATION, foundation):
         desk.decide(handover, 202, reason="Both teams signed the handover.")
         exhausted = desk.decide(retired, 202)
         for _ in range(limits.ATTEMPTS - 1):
@@ -118,11 +119,11 @@ def _outage(desk: _Desk, foundation: Cluster) -> None:
 
 
 @contextmanager
-def _stopped(desk: _Desk, cluster: Cluster) -> Iterator[None]:
+def _stopped(desk: _Desk, store: str, cluster: Cluster) -> Iterator[None]:
     cluster.stop()
     yield
     cluster.start()
-    desk.project.until_healthy()
+    desk.project.until_back(store)
 
 
 def _node(id: str, *labels: str, **properties: object) -> Json:

@@ -32,8 +32,9 @@ class Link:
         self.timeout = timeout
         self.outage: NotSent | None = None  # only a failed probe sets it
         self.since: datetime | None = None  # None until the authority was first heard from, or not
+        self.answered_at: datetime | None = None
         self._most_waiting = most_waiting
-        self._answers = self._waiting = 0
+        self._waiting = 0
         self._suspect = asyncio.Event()
         self._batcher = Batcher(authority.apply)
 
@@ -73,11 +74,11 @@ class Link:
             self._answered()
 
     async def probe(self) -> NotSent | None:
-        answers = self._answers
+        last_answer = self.answered_at
         outage = await self.authority.health()
         if outage is None:
             self._answered()
-        elif answers == self._answers:  # else it was overtaken by better news
+        elif self.answered_at is last_answer:  # else it was overtaken by better news
             if self.healthy is not False:
                 self.since = now()
                 log.warning("%s is down: %s", self.authority.name, outage.detail)
@@ -105,8 +106,8 @@ class Link:
         return outcomes
 
     def _answered(self) -> None:
-        self._answers += 1
+        self.answered_at = now()
         if not self.healthy:
             if self.outage:
                 log.info("%s is back", self.authority.name)
-            self.outage, self.since = None, now()
+            self.outage, self.since = None, self.answered_at

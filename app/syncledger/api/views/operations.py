@@ -21,6 +21,7 @@ class AuthorityView(TypedDict):
     name: str
     healthy: Annotated[bool | None, Field(description="Null until this replica's first probe ends.")]
     since: datetime | None
+    answered_at: Annotated[datetime | None, Field(description="When it was last seen to work.")]
     detail: str | None
 
 
@@ -54,8 +55,13 @@ class AuditView(TypedDict):
 
 
 def authority_view(link: Link) -> AuthorityView:
-    detail = link.outage.detail if link.outage else None
-    return {"name": link.authority.name, "healthy": link.healthy, "since": link.since, "detail": detail}
+    return {
+        "name": link.authority.name,
+        "healthy": link.healthy,
+        "since": link.since,
+        "answered_at": link.answered_at,
+        "detail": link.outage.detail if link.outage else None,
+    }
 
 
 def recovery_view(recovered: Recovered) -> RecoveryView:
