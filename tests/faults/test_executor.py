@@ -170,6 +170,17 @@ def test_a_decision_is_not_final_until_the_release_however_many_tries_that_takes
     assert project.archive("m")["state"] == "archived"
 
 
+def test_a_stale_decision_is_counted_as_pending_until_its_release(project):
+    queued = queue(project)
+    project.archive("m")
+    project.retry(queued, expect=None)
+    assert project.decision(queued).items() >= {"status": "stale", "waiting_on": "foundation"}.items()
+    assert project.get("")["backlog"] == {"pending": 1, "degraded": 0, "stale": 0, "conflict": 0}
+
+    project.retry(queued, expect=None)
+    assert project.get("")["backlog"] == {"pending": 0, "degraded": 0, "stale": 1, "conflict": 0}
+
+
 def test_each_decision_keeps_the_mode_that_it_was_frozen_with(project, start_executor):
     queued = queue(project)
     project.put("", {"policy": {"mode": "direct"}})

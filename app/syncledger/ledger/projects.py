@@ -27,6 +27,11 @@ class BacklogPart(Struct, frozen=True):
     exhausted: int
     oldest: datetime
 
+    @property
+    def counted_as(self) -> DecisionState:
+        """A decision that has ended is pending for as long as it owes its lease's release."""
+        return "pending" if self.waiting_on and self.state != "degraded" else self.state
+
 
 class Summary(Project, frozen=True):
     open_proposals: int

@@ -88,7 +88,7 @@ class MemberView(TypedDict):
 def project_view(project: Summary, caller: Caller) -> ProjectView:
     counts: Counter[str] = Counter()
     for part in project.backlog:
-        counts["pending" if part.state == "cancelled" else part.state] += part.count  # it still owes a release
+        counts[part.counted_as] += part.count
     oldest = min((part.oldest for part in project.backlog if part.waiting_on), default=None)
     return {
         "id": project.id,
