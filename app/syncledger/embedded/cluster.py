@@ -18,7 +18,9 @@ RESTART_SECONDS = 10
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """Leaves it in TIME_WAIT: our server can bind it, and meanwhile the system offers it to nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return int(listener.getsockname()[1])
 
 
