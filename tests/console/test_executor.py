@@ -57,7 +57,7 @@ def test_a_lease_is_not_foundations_change_and_a_cancel_still_owes_its_release(p
     expect_facts(page, "Graph still owes its part", ["No store"], "Held", "As proposed; not applied yet")
 
     stack.proxies["foundation"].cut()
-    project.until_health(foundation=False)
+    expect(page.locator("#standing")).to_contain_text("Foundation is still down")
     with_reason(page, "cancel")
     expect_standing(page, "Releasing")
     headline = "Cancelled, but Foundation still owes the lease's release"
@@ -111,3 +111,20 @@ def test_a_reviewer_is_told_that_an_outage_holds_back_the_whole_decision(page, s
     stack.proxies["foundation"].cut()
     page.reload()
     expect(page.locator("#standing")).to_contain_text("no executor takes it until the store is back")
+
+
+def test_a_redraw_waits_for_the_end_of_a_click(project, proposal, page, stack):
+    queued = project.approve(proposal, 202)
+    arm(project, "graph", "fail_before")
+    project.retry(queued, 202)
+    expect_standing(page, "Pending", "Retry Graph", "Cancel…")
+    page.hover("#cancel-summary")
+    page.mouse.down()
+
+    stack.proxies["foundation"].cut()
+    project.until_health(foundation=False)
+    for _ in range(2):  # the page has dealt with the first answer when it asks again
+        page.wait_for_event("request")
+    page.mouse.up()
+    expect(page.locator("#cancel-reason")).to_be_visible()
+    expect(page.locator("#standing")).to_contain_text("Foundation is still down")

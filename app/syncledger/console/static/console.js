@@ -34,7 +34,9 @@ async function refresh() {
   });
   if (response.redirected) return location.assign(response.url); // signed out
   if (!response.ok) throw new Error(response.statusText);
-  if (response.status !== 204) update(parse(await response.text()));
+  const page = response.status !== 204 && parse(await response.text());
+  // A redraw between press and release would swallow the click, so it is left to the next poll.
+  if (page && !main.matches(":active")) update(page);
   recovering?.();
 }
 
