@@ -42,7 +42,9 @@ def demo(keep: bool) -> None:
         server = Server(environment_of(clusters) | {PREFIX + "ADMIN_KEY": admin_key}, folder / "service.log")
         stack.callback(server.stop)
         server.start()
-        http = stack.enter_context(httpx.Client(timeout=30, trust_env=False))
+        # The service restarts and drops idle connections, so none is kept.
+        unpooled = httpx.Limits(max_keepalive_connections=0)
+        http = stack.enter_context(httpx.Client(timeout=30, trust_env=False, limits=unpooled))
         project = DemoProject(http, server.url, admin_key)
         _tell(project, server, clusters.foundation)
         if keep:
