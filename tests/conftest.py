@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -16,6 +17,12 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--compose", action="store_true", help="run tests/outage against docker compose")
     parser.addoption("--http", action="store_true", help="run everything with Foundation as its own service")
+
+
+def pytest_collection_finish():
+    # The proxies are threads of this process. Walking all that is collected would stop them for half a deadline.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -230,13 +230,6 @@ def test_a_batch_answers_item_by_item(project):
     assert results[4]["decision"] == results[0]["decision"]
 
 
-def test_a_batch_delivers_decisions_on_one_memory_in_order(project):
-    id = project.candidate()
-    results = project.approve_all([project.propose(memory(op, id)) for op in ("activate", "archive", "restore")])
-    assert [each["decision"]["status"] for each in results] == ["applied"] * 3
-    assert [each["to"] for each in project.memory(id)["transitions"]] == ["candidate", "active", "archived", "active"]
-
-
 def test_a_batch_is_applied_in_order_across_its_parts(project):
     proposals = [project.propose(node(f"n{n}", text="x" * 500_000 * (n == 70))) for n in range(160)]
     revisions = [

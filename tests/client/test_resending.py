@@ -55,7 +55,7 @@ def filed(project):
 
 
 def test_outcome_unknown_is_resent_and_takes_effect_once(project, stack, connect):
-    stack.proxies["ledger"].arm("lose_reply", "ledger.evidence")
+    stack.proxies["ledger"].arm("lose_reply", project.id, "evidence.added")
     evidence = connect("proposer").add_evidence("x")
     assert filed(project) == [evidence["id"]]
 

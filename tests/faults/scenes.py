@@ -52,7 +52,7 @@ def held_on_the_way(project, store, request):
 def loop_kept_away(project):
     """The background loop cannot take this project's chores, so whatever happens is the test's own doing."""
     ledger = project.stack.proxies["ledger"]
-    ledger.refused = re.compile(rb'\[\["%s","[0-9a-f-]{36}",\d+,"20' % project.id.encode())  # how it postpones a chore
+    ledger.refused = re.compile(rb'\["%s","[0-9a-f-]{36}",\d+,"20' % project.id.encode())  # how it postpones a chore
     try:
         yield
     finally:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests.faults.scenes import PATIENT, backlog, chain
+from tests.faults.scenes import PATIENT, backlog, chain, loop_kept_away
 from tests.support.project import facts, memory, node, record, review_of
 from tests.support.waiting import eventually
 
@@ -60,3 +60,11 @@ def test_a_replica_that_waited_for_a_graph_sees_what_the_other_wrote(project):
     assert project.node("a")["properties"] == {"version": 1 + outcomes.index("applied")}
     for replica in replicas:
         project.stack.remove_replica(replica)
+
+
+def test_a_batch_delivers_decisions_on_one_memory_in_order(project):
+    id = project.candidate()
+    with loop_kept_away(project):
+        results = project.approve_all([project.propose(memory(op, id)) for op in ("activate", "archive", "restore")])
+    assert [each["decision"]["status"] for each in results] == ["applied"] * 3
+    assert [each["to"] for each in project.memory(id)["transitions"]] == ["candidate", "active", "archived", "active"]

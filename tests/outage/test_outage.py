@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.project import edge, facts, memory, node, record
+from tests.support.remote import HttpStack
 
 HOW = pytest.mark.parametrize("how", ["stop", "kill", "pause"])
 
@@ -11,14 +12,25 @@ def take_down(project, how="stop"):
     getattr(project.stack.foundation, how)()
 
 
+@pytest.fixture
+def outwaiting_url(stack):
+    """A replica that has time to hear Foundation's service give up. The usual one leaves it a fifth of a second."""
+    if not isinstance(stack, HttpStack):
+        yield stack.url
+        return
+    replica = stack.add_replica(AUTHORITY_TIMEOUT="3", CLAIM_SECONDS="9")
+    yield replica.handle.url
+    stack.remove_replica(replica)
+
+
 @HOW
-def test_an_approval_survives_an_outage_and_a_restart(project, how):
+def test_an_approval_survives_an_outage_and_a_restart(project, outwaiting_url, how):
     activate = memory("activate", project.candidate("m1"))
     proposal = project.propose(node("ada", "Person", name="Ada"), node("acme"), edge("e", "ada", "acme"), activate)
     take_down(project, how)
 
     project.http.timeout = 9  # left to itself, psycopg would wait ten seconds for a frozen server to cancel
-    pending = project.approve(proposal, expect=202)
+    pending = project.approve(proposal, expect=202, url=outwaiting_url)
     assert (pending["status"], pending["reason"]) == ("applied_with_foundation_pending", "foundation_sync_failed")
     assert (pending["effect"], pending["waiting_on"], pending["final"]) == ("partial", "foundation", False)
     assert facts(pending, "foundation") == ("pending", "not_committed", 1)

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from tests.faults.scenes import arm
+from tests.faults.scenes import arm, loop_kept_away
 from tests.support.project import facts, node, pointers, record
 from tests.support.remote import THREE, add, for_search, for_three, found, remove
 
@@ -32,15 +32,16 @@ def test_it_recovers_from_an_outage_of_each_database(project, store):
 @pytest.mark.parametrize("store", THREE[1:])
 def test_it_recovers_from_an_outage_of_each_service(project, store, how):
     proposal = for_three(project)
-    getattr(getattr(project.stack, f"{store}_service"), how)()
-    decision = project.approve(proposal, expect=202)
-    assert (decision["status"], decision["reason"]) == (f"applied_with_{store}_pending", f"{store}_sync_failed")
-    sent = project.attempts(decision, store)[0]["outcome"] == "unknown"
-    assert record(decision, store)["effect"] == ("unknown" if sent else "not_committed")
-    assert how == "pause" or not sent
+    with loop_kept_away(project):
+        getattr(getattr(project.stack, f"{store}_service"), how)()
+        decision = project.approve(proposal, expect=202)
+        assert (decision["status"], decision["reason"]) == (f"applied_with_{store}_pending", f"{store}_sync_failed")
+        sent = project.attempts(decision, store)[0]["outcome"] == "unknown"
+        assert record(decision, store)["effect"] == ("unknown" if sent else "not_committed")
+        assert how == "pause" or not sent
 
-    project.heal()
-    assert_applied_once(project, project.retry(decision))
+        project.heal()
+        assert_applied_once(project, project.retry(decision))
 
 
 @pytest.mark.parametrize("store", THREE[1:])
