@@ -36,7 +36,7 @@ async function refresh() {
   if (!response.ok) throw new Error(response.statusText);
   const page = response.status !== 204 && parse(await response.text());
   // A redraw between press and release would swallow the click, so it is left to the next poll.
-  if (page && !main.matches(":active")) update(page);
+  if (page && !document.querySelector("main:active, :focus:active")) update(page);
   recovering?.();
 }
 
