@@ -110,7 +110,7 @@ def _summed(steps: "Iterator[RecoveryView]") -> "RecoveryView":
 
 
 def _show_status(found: dict[str, Any]) -> None:
-    table(found["authorities"], columns("name", "healthy", "since", "answered_at", "detail"))
+    table(found["authorities"], columns("name", "healthy", "since", "detail"))
     say()
     rows = [each | each["backlog"] for each in found["projects"]]
     counts = "open_proposals", "pending", "degraded", "stale", "conflict", "exhausted"
