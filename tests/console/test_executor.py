@@ -113,18 +113,35 @@ def test_a_reviewer_is_told_that_an_outage_holds_back_the_whole_decision(page, s
     expect(page.locator("#standing")).to_contain_text("no executor takes it until the store is back")
 
 
-def test_a_redraw_waits_for_the_end_of_a_click(project, proposal, page, stack):
+@pytest.mark.parametrize(("device", "button"), [("mouse", ()), ("keyboard", ("Space",))])
+def test_a_redraw_waits_for_the_end_of_a_click(project, proposal, page, stack, device, button):
     queued = project.approve(proposal, 202)
     arm(project, "graph", "fail_before")
     project.retry(queued, 202)
     expect_standing(page, "Pending", "Retry Graph", "Cancel…")
     page.hover("#cancel-summary")
-    page.mouse.down()
+    page.focus("#cancel-summary")
+    getattr(page, device).down(*button)
 
     stack.proxies["foundation"].cut()
     project.until_health(foundation=False)
     for _ in range(2):  # the page has dealt with the first answer when it asks again
         page.wait_for_event("request")
-    page.mouse.up()
+    getattr(page, device).up(*button)
     expect(page.locator("#cancel-reason")).to_be_visible()
     expect(page.locator("#standing")).to_contain_text("Foundation is still down")
+
+
+def test_a_stale_decision_is_listed_as_pending_until_its_release(project, proposal, page):
+    def expect_shelves(**counts):
+        for state, count in counts.items():
+            page.goto(f"/console?show={state}")
+            expect(page.locator(f'a[href*="show={state}"]')).to_have_text(f"{state.title()} {count}")
+            expect(page.locator(f'a[href*="{proposal["id"]}"]')).to_have_count(count)
+
+    queued = project.approve(proposal, 202)
+    project.archive("m")
+    project.retry(queued, expect=None)
+    expect_shelves(pending=1, stale=0)
+    project.retry(queued, expect=None)
+    expect_shelves(pending=0, stale=1)

@@ -14,6 +14,7 @@ from syncledger.db.rows import Query, constant
 from syncledger.db.schema import Id
 from syncledger.domain.decisions import Decision
 from syncledger.ledger import decisions, tables
+from syncledger.ledger.projects import BACKLOG_STATE
 from syncledger.ledger.tables import proposals, standings
 
 Shelf = Literal["attention", "pending", "degraded", "stale", "conflict", "exhausted", "finished"]
@@ -81,7 +82,7 @@ _SHELVES = {
     "exhausted": _shelf(standings.c.exhausted),
     "finished": _shelf(~standings.c.needs_attention, order="desc"),
 } | {
-    state: _shelf(standings.c.needs_attention, standings.c.state == constant(state))
+    state: _shelf(standings.c.needs_attention, constant(state) == BACKLOG_STATE)
     for state in ("pending", "degraded", "stale", "conflict")
 }
 _LOCATE = Query(_located(), Entry)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ARRAY, Select, Text, any_, bindparam, func, select
+from sqlalchemy import ARRAY, Select, Text, any_, bindparam, case, func, select
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
@@ -19,6 +19,12 @@ from syncledger.domain.values import now
 from syncledger.ledger.events import ADD_EVENTS
 from syncledger.ledger.tables import decisions, policy_revisions, projects, proposals, standings
 
+# A decision that has ended is pending for as long as it owes its lease's release.
+BACKLOG_STATE = case(
+    (standings.c.waiting_on.is_not(None) & (standings.c.state != constant("degraded")), constant("pending")),
+    else_=standings.c.state,
+)
+
 
 class BacklogPart(Struct, frozen=True):
     state: DecisionState
@@ -26,11 +32,6 @@ class BacklogPart(Struct, frozen=True):
     count: int
     exhausted: int
     oldest: datetime
-
-    @property
-    def counted_as(self) -> DecisionState:
-        """A decision that has ended is pending for as long as it owes its lease's release."""
-        return "pending" if self.waiting_on and self.state != "degraded" else self.state
 
 
 class Summary(Project, frozen=True):
@@ -56,14 +57,14 @@ def _summaries(filters: frozenset[str]) -> Select[Any]:
     )
     parts = (
         select(
-            standings.c.state,
+            BACKLOG_STATE.label("state"),
             standings.c.waiting_on,
             func.count().label("count"),
             func.count().filter(standings.c.exhausted).label("exhausted"),
             func.min(standings.c.decision_id.cast(Text).collate("C")).label("first"),
         )
         .where(standings.c.project == projects.c.id, standings.c.needs_attention)
-        .group_by(standings.c.state, standings.c.waiting_on)
+        .group_by(BACKLOG_STATE, standings.c.waiting_on)
         .correlate(projects)
         .subquery()
     )

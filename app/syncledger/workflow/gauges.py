@@ -36,7 +36,7 @@ def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: M
         "Decisions that wait on an authority.",
         ["authority", "state"],
         {
-            (name, state): sum(part.count for part in owed[name] if part.counted_as == state)
+            (name, state): sum(part.count for part in owed[name] if part.state == state)
             for name in names
             for state in OWED
         },
@@ -47,7 +47,7 @@ def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: M
     yield _gauge("exhausted", "Decisions with no attempt left.", ["authority"], exhausted)
     doubts = {(name,): unknown.get(name, 0) for name in names}
     yield _gauge("unknown", "Sync records of unknown effect, with no attempt in flight.", ["authority"], doubts)
-    ended = {(state,): sum(part.count for part in parts if part.counted_as == state) for state in ("stale", "conflict")}
+    ended = {(state,): sum(part.count for part in parts if part.state == state) for state in ("stale", "conflict")}
     yield _gauge("unacknowledged", "Decisions that ended badly, and that nobody has acknowledged.", ["state"], ended)
     yield health_gauge(links)
 

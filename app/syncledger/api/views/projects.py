@@ -23,7 +23,10 @@ class PolicyView(TypedDict):
 
 
 class BacklogView(TypedDict):
-    """Decisions that still owe something, and stale or conflicting ones that nobody has acknowledged."""
+    """Decisions that still owe something, and stale or conflicting ones that nobody has acknowledged.
+
+    One that has ended counts as `pending` until its lease is released.
+    """
 
     pending: int
     degraded: int
@@ -88,7 +91,7 @@ class MemberView(TypedDict):
 def project_view(project: Summary, caller: Caller) -> ProjectView:
     counts: Counter[str] = Counter()
     for part in project.backlog:
-        counts[part.counted_as] += part.count
+        counts[part.state] += part.count
     oldest = min((part.oldest for part in project.backlog if part.waiting_on), default=None)
     return {
         "id": project.id,
