@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+lazy from matplotlib import pyplot, rcParams
 
 from benchmarks.sides import Dbos, Syncledger, workload
 from benchmarks.tables import ms, print_table
@@ -89,8 +90,6 @@ def report(rates, tails, resident):
 
 
 def draw(bars):
-    from matplotlib import pyplot, rcParams
-
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.family": "sans-serif"})
     figure, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
     places = range(len(bars))

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import networkx
@@ -20,13 +20,12 @@ import networkx
 from syncledger import AsyncClient, Client
 from tests.support.stack import Stack
 
-T = TypeVar("T")
 Row = tuple[str, str]
 ROUNDS = 5
 CALLS = 200
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     outcome = work()
     return time.perf_counter() - start, outcome

@@ -37,9 +37,10 @@ class Issuer(LoopbackServer):
         """A claim that is given as None is left out."""
         claims = {"iss": self.url, "aud": AUDIENCE, "sub": sub, "exp": int(time.time()) + 600} | claims
         payload = json.dumps({name: value for name, value in claims.items() if value is not None}).encode()
-        key = None if algorithm == "none" else key or self.key
+        algorithm = algorithm or self.algorithm
+        key = None if algorithm == "none" else jwt.Key.load(key or self.key, algorithm)
         header = {"kid": self.key_id} if header is None else header
-        return jwt.PyJWS().encode(payload, key, algorithm or self.algorithm, header)
+        return jwt.PyJWS().encode(payload, key, algorithm, header)
 
     def server_close(self):
         self.closing.set()

@@ -33,6 +33,7 @@ from syncledger.domain.problems import MethodNotAllowed, NotFound
 from syncledger.settings import Settings
 from syncledger.telemetry.traces import for_fastapi
 from syncledger.workflow.service import Service
+lazy from syncledger.api.mcp.endpoint import routes  # an optional extra, and slow to import
 
 # Routes are tried in order, so the busiest come first.
 _GROUPS = (
@@ -68,8 +69,6 @@ def create_app() -> FastAPI:
     for group in _GROUPS:
         app.include_router(group.routes)
     if settings.mcp:
-        from syncledger.api.mcp.endpoint import routes  # an optional extra, and slow to import
-
         app.include_router(routes)
     if settings.cors_origins:
         app.add_middleware(

@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any, Generic, NotRequired, TypeVar
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 from fastapi import Response
-from typing_extensions import TypedDict
 
 from syncledger.api.fields import PATTERN_MEANINGS
 from syncledger.api.parsing import pointer_to
 from syncledger.db.paging import Page
 from syncledger.domain.problems import Problem
 
-T = TypeVar("T")
-View = TypeVar("View")
 PROBLEM_JSON = "application/problem+json"
 _encode = msgspec.json.Encoder().encode
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-class Reply(Response, Generic[View]):
+class Reply[View](Response):
     """A route that returns `Reply[X]` is described as answering X. Stored JSON in it goes out byte for byte."""
 
     media_type = "application/json"
@@ -29,12 +26,12 @@ class Reply(Response, Generic[View]):
         super().__init__(_encode(content), status_code, headers)
 
 
-class PageOf(TypedDict, Generic[View]):
+class PageOf[View](TypedDict):
     items: list[View]
     next_cursor: str | None
 
 
-def paged(page: Page[T], view: Callable[[T], View]) -> Reply[PageOf[View]]:
+def paged[T, View](page: Page[T], view: Callable[[T], View]) -> Reply[PageOf[View]]:
     return Reply({"items": [view(item) for item in page.items], "next_cursor": page.next_cursor})
 
 

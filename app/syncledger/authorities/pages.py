@@ -2,16 +2,14 @@
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
 
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.paging import Page
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-async def pages(store: str, fetch: Callable[[str | None], Awaitable[Page[T]]]) -> AsyncIterator[list[T]]:
+async def pages[T](store: str, fetch: Callable[[str | None], Awaitable[Page[T]]]) -> AsyncIterator[list[T]]:
     """Empty pages are left out."""
     cursor, seen = None, set()
     while True:

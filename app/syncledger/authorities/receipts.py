@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -22,7 +22,6 @@ from syncledger.domain.outcomes import REPLAY_ID_TAKEN, Confirmed, Fenced, Outco
 from syncledger.domain.records import Step
 from syncledger.domain.values import fingerprint, new_id
 
-T = TypeVar("T")
 Result = dict[str, Any] | Refusal
 
 _TAMPERED = Refusal("conflict", "fingerprint_mismatch", "The decision or its change does not match its fingerprint.")
@@ -70,11 +69,11 @@ class Intake:
         self.approved = [each for each in self._verified if each]
         self.tickets = keys_of(map(key_of, deliveries))
 
-    def admit(self, holdings: Iterable[Holding], changes: Iterable[T]) -> list[T]:
+    def admit[T](self, holdings: Iterable[Holding], changes: Iterable[T]) -> list[T]:
         """Of `changes`, one for each of `approved`, those that have neither a receipt nor a fence against them."""
         held = {key_of(holding): holding for holding in holdings}
         self._holdings = [held[key_of(delivery)] for delivery in self._deliveries]
-        self._barriers = list(map(_barrier, self._deliveries, self._verified, self._holdings))
+        self._barriers = list(map(_barrier, self._deliveries, self._verified, self._holdings, strict=True))
         return list(compress(changes, (barrier is None for barrier in compress(self._barriers, self._verified))))
 
     def answer(self, results: Iterable[Result], at: datetime) -> tuple[list[Outcome], list[Holding]]:

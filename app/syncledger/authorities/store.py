@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar, get_args
+from typing import get_args
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -32,7 +32,6 @@ from syncledger.domain.testimony import Held, PostState, Testimony
 from syncledger.domain.values import fingerprint, now
 
 log = logging.getLogger(__name__)
-AnyTicket = TypeVar("AnyTicket", bound=Ticket)
 
 _STANDINGS = {Cause.CREDENTIALS: "credentials_refused", Cause.SCHEMA: "schema_mismatch"}
 
@@ -105,7 +104,7 @@ class ReceiptedStore:
             return turned_away(failure)
         return None
 
-    async def _call(
+    async def _call[AnyTicket: Ticket](
         self,
         work: Callable[[Transaction, Sequence[AnyTicket]], Awaitable[list[Outcome]]],
         tickets: Sequence[AnyTicket],
@@ -137,7 +136,7 @@ class ReceiptedStore:
         return outcomes
 
 
-def _without_repeats(tickets: Sequence[AnyTicket]) -> Iterator[list[AnyTicket]]:
+def _without_repeats[AnyTicket: Ticket](tickets: Sequence[AnyTicket]) -> Iterator[list[AnyTicket]]:
     """Cuts the list before each repeated replay id, so that the repeat sees what the first one did."""
     run: dict[tuple[str, str], AnyTicket] = {}
     for ticket in tickets:

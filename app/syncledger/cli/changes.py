@@ -1,20 +1,18 @@
 """Shows a reviewer what a proposal would do."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from syncledger.cli.output import fields, say
 from syncledger.domain.problems import AuthorityUnavailable
+lazy from syncledger.domain.projects import BUNDLED  # loads msgspec, which `--help` does without
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import ElementPreviewView, PreviewView, ProposalView
     from syncledger.client import Client
 
-T = TypeVar("T")
 MOST_ITEMS = 20
 LONGEST_VALUE = 300
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
@@ -75,8 +73,6 @@ class Showing:
         yield from self._rest(operations, "operations")
 
     def _further(self, proposal: ProposalView) -> Iterator[str]:
-        from syncledger.domain.projects import BUNDLED  # loads msgspec, which `--help` does without
-
         changes: dict[str, Any] = dict(proposal["changes"])
         for name in (name for name in changes if name not in BUNDLED):
             parts = changes[name] if isinstance(changes[name], list) else [changes[name]]
@@ -94,7 +90,7 @@ class Showing:
             elif values[0] != values[1]:
                 yield f"    {name}: {' -> '.join(map(self._cut, values))}"
 
-    def _first(self, items: Sequence[T]) -> Sequence[T]:
+    def _first[T](self, items: Sequence[T]) -> Sequence[T]:
         return items if self._full else items[:MOST_ITEMS]
 
     def _rest(self, items: Sequence[object], what: str) -> Iterator[str]:

@@ -2,14 +2,12 @@
 
 import os
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from syncledger.cli.errors import CommandFailed, Exit
-
-if TYPE_CHECKING:
-    from syncledger.client import Client
+lazy from syncledger.client import Client, NotConfigured
 
 Project = Annotated[str | None, typer.Option("--project", "-p", envvar="SYNCLEDGER_PROJECT", help="The project's id.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for a script.")]
@@ -31,9 +29,7 @@ def moment_option(help: str) -> Any:
     return typer.Option(parser=moment, metavar="TIME", help=f"{help} ISO 8601; local time unless it has a zone.")
 
 
-def connect(project: str | None = None, needs_project: bool = True) -> "Client":
-    from syncledger.client import Client, NotConfigured
-
+def connect(project: str | None = None, needs_project: bool = True) -> Client:
     if not os.environ.get("SYNCLEDGER_KEY", "").strip():
         raise CommandFailed("Set SYNCLEDGER_KEY to your key.", Exit.USAGE)
     if needs_project and not project:

@@ -90,11 +90,11 @@ def compensate(id: str, reason: Reason, project: Project = None, as_json: Json =
     result(connect(project).compensate(id, reason), as_json, lambda proposal: say(proposal["id"]))
 
 
-def needs_attention(decision: "DecisionView") -> bool:
+def needs_attention(decision: DecisionView) -> bool:
     return not decision["final"] or decision["state"] not in ("applied", "rejected", "cancelled")
 
 
-def show_decision(decision: "DecisionView") -> None:
+def show_decision(decision: DecisionView) -> None:
     frozen = decision["frozen"]
     facts = {
         "decision": decision["id"],
@@ -117,10 +117,10 @@ def show_decision(decision: "DecisionView") -> None:
     table(steps, columns(*_which(decision), "state", "effect", "attempts", "max_attempts", "blocked_by", "detail"))
 
 
-def _which(decision: "DecisionView") -> tuple[str, ...]:
+def _which(decision: DecisionView) -> tuple[str, ...]:
     """With a lease, Foundation has three records."""
     return ("authority", "step") if decision["lease"] else ("authority",)
 
 
-def _report(decision: "DecisionView", as_json: bool) -> None:
+def _report(decision: DecisionView, as_json: bool) -> None:
     result(decision, as_json, show_decision, needs_attention(decision))

@@ -30,7 +30,7 @@ class CommandFailed(Exception):
         self.exit = exit
 
     @classmethod
-    def of(cls, problem: Problem) -> "CommandFailed":
+    def of(cls, problem: Problem) -> CommandFailed:
         fields = getattr(problem, "__notes__", [])
         message = " ".join(fields[:3]) + (f" ({len(fields) - 3} more)" if fields[3:] else "") or problem.detail
         if isinstance(problem, OutcomeUnknown | InternalError):

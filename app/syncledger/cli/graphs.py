@@ -12,6 +12,9 @@ from syncledger.cli.connecting import Json, Project, connect
 from syncledger.cli.errors import CommandFailed
 from syncledger.cli.output import columns, result, say, table, tell
 from syncledger.cli.progress import bar, track
+lazy from syncledger.graphfiles import files, importing, stored
+lazy from syncledger.graphfiles.model import GraphFileError
+lazy from syncledger.graphfiles.vocabulary import Vocabulary
 
 commands = typer.Typer()
 GraphName = Annotated[str, typer.Option("--graph", help="Which of the project's graphs.")]
@@ -45,9 +48,6 @@ def import_graph(
     as_json: Json = False,
 ) -> None:
     """Propose the difference between a GraphML or node-link JSON file and the graph."""
-    from syncledger.graphfiles import files, importing
-    from syncledger.graphfiles.vocabulary import Vocabulary
-
     client = connect(project)
     with _working_on(file):
         with bar("Reading the file"):
@@ -72,8 +72,6 @@ def export_graph(
     as_json: Json = False,
 ) -> None:
     """Write one revision of the graph to a GraphML or node-link JSON file."""
-    from syncledger.graphfiles import files, stored
-
     client = connect(project)
     with _working_on(file):
         if file.exists() and not (force and file.is_file()):
@@ -89,8 +87,6 @@ def export_graph(
 
 @contextmanager
 def _working_on(file: Path) -> Iterator[None]:
-    from syncledger.graphfiles.model import GraphFileError
-
     # A graph is millions of objects that all live to the end, and the collector would keep searching them.
     gc.disable()
     try:

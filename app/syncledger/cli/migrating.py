@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import typer
 from sqlalchemy.exc import DBAPIError
+lazy from alembic.util import CommandError
 
 from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.cli.starting import read
 from syncledger.domain.projects import FOUNDATION
 from syncledger.settings import PREFIX, FoundationDatabase, Settings
 from syncledger.workflow.service import SCHEMAS
+lazy from syncledger.db.migrations import UnfitDatabase, upgrade
 
 
 def migrate() -> None:
@@ -29,10 +31,6 @@ def migrate_foundation() -> None:
 
 def upgrade_all(urls: Mapping[str, str]) -> None:
     # Only here, since Alembic would add 8 MB to every worker.
-    from alembic.util import CommandError
-
-    from syncledger.db.migrations import UnfitDatabase, upgrade
-
     for name, url in urls.items():
         try:
             upgrade(SCHEMAS[name], url)

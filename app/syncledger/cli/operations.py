@@ -89,7 +89,7 @@ def events(
             say("  ".join(map(text_of, (event["id"], event["at"], event["type"], event["by"], event["data"]))))
 
 
-def _steps(recover: "Callable[..., RecoveryView]", advance: Callable[[int], None]) -> "Iterator[RecoveryView]":
+def _steps(recover: Callable[..., RecoveryView], advance: Callable[[int], None]) -> Iterator[RecoveryView]:
     cursor = None
     while True:
         step = recover(cursor=cursor)
@@ -99,7 +99,7 @@ def _steps(recover: "Callable[..., RecoveryView]", advance: Callable[[int], None
             return
 
 
-def _summed(steps: "Iterator[RecoveryView]") -> "RecoveryView":
+def _summed(steps: Iterator[RecoveryView]) -> RecoveryView:
     total = next(steps)
     for step in steps:
         total["selected"] += step["selected"]
@@ -121,7 +121,7 @@ def _duration(seconds: float | None) -> timedelta | None:
     return None if seconds is None else timedelta(seconds=round(seconds))
 
 
-def _show_recovery(recovered: "RecoveryView", backlog: int, dry_run: bool) -> None:
+def _show_recovery(recovered: RecoveryView, backlog: int, dry_run: bool) -> None:
     say(
         f"In the backlog: {backlog:,}. Nothing was sent."
         if dry_run
@@ -134,7 +134,7 @@ def _show_recovery(recovered: "RecoveryView", backlog: int, dry_run: bool) -> No
         say(f"Stopped because of {recovered['stopped_because']}. Mend that and run this again.", "red")
 
 
-def _show_audit(audit: "AuditView") -> None:
+def _show_audit(audit: AuditView) -> None:
     say(f"Checked: {audit['checked']:,}. Repaired: {len(audit['repaired']):,}. Findings: {len(audit['findings']):,}.")
     rows = [{**each, "repaired": True} for each in audit["repaired"]]
     rows += [{**each, "repaired": False} for each in audit["findings"]]

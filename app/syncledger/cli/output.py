@@ -4,13 +4,14 @@ import json
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import typer
+lazy from msgspec import to_builtins  # spells times as the service does, so that `frozen` keeps its fingerprint
+lazy from rich.cells import cell_len
 
 from syncledger.cli.errors import Exit
 
-T = TypeVar("T")
 Columns = Mapping[str, Callable[[Any], object]]
 _JOINERS = "\u200c\u200d"  # invisible, but part of Persian and of emoji
 
@@ -36,8 +37,6 @@ def tell(line: str) -> None:
 
 def print_json(value: object, indent: int | None = 2) -> None:
     """In ASCII, which is safe for a terminal too."""
-    from msgspec import to_builtins  # spells times as the service does, so that `frozen` keeps its fingerprint
-
     typer.echo(json.dumps(value, indent=indent, default=to_builtins))
 
 
@@ -94,7 +93,7 @@ def one_more(limit: int) -> int | None:
     return limit + 1 if limit else None
 
 
-def result(value: T, as_json: bool, show: Callable[[T], None], needs_attention: bool = False) -> None:
+def result[T](value: T, as_json: bool, show: Callable[[T], None], needs_attention: bool = False) -> None:
     if as_json:
         print_json(value)
     else:
@@ -104,8 +103,6 @@ def result(value: T, as_json: bool, show: Callable[[T], None], needs_attention: 
 
 
 def _aligned(rows: Sequence[Sequence[str]], err: bool = False) -> None:
-    from rich.cells import cell_len
-
     cells = [[safe(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = (

@@ -44,7 +44,7 @@ def show(id: str, full: Full = False, project: Project = None, as_json: Json = F
         Showing(client, full).proposal(proposal)
 
 
-def _deciding(verdict: "Verdict") -> Callable[..., None]:
+def _deciding(verdict: Verdict) -> Callable[..., None]:
     def decide(
         reason: Reason,
         ids: Annotated[list[str] | None, typer.Argument(metavar="[PROPOSAL]...")] = None,
@@ -79,7 +79,7 @@ def _deciding(verdict: "Verdict") -> Callable[..., None]:
     return decide
 
 
-_VERDICTS: "tuple[Verdict, ...]" = "approve", "reject"
+_VERDICTS: tuple[Verdict, ...] = "approve", "reject"
 for _verdict in _VERDICTS:
     for _group in (commands, decision_commands):
         _group.command(_verdict)(_deciding(_verdict))
@@ -97,7 +97,7 @@ def withdraw(id: str, reason: Reason, project: Project = None, as_json: Json = F
     result(connect(project).withdraw_proposal(id, reason), as_json, lambda proposal: say(f"Withdrew {proposal['id']}."))
 
 
-def _chosen(client: "Client", ids: list[str] | None, evidence: str | None) -> list[str]:
+def _chosen(client: Client, ids: list[str] | None, evidence: str | None) -> list[str]:
     if bool(ids) == bool(evidence):
         raise CommandFailed("Name either proposals or --evidence.", Exit.USAGE)
     if ids:

@@ -1,4 +1,4 @@
-"""The commands that run the service. Each imports what it needs when it runs, which keeps `--help` quick."""
+"""The commands that run the service. Lazy imports keep `--help` quick."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from syncledger.cli.errors import Exit, on_sigterm
+lazy from syncledger.cli import executing, migrating, serving
+lazy from syncledger.cli.demo import demo as show_demo
 
 commands = typer.Typer()
 
@@ -18,27 +20,21 @@ def serve(
     workers: Annotated[int, typer.Option(min=1)] = 1,
 ) -> None:
     """Run the service. With no database URLs set, it runs two PostgreSQL clusters itself."""
-    from syncledger.cli.serving import serve
-
     on_sigterm(Exit.DONE)
-    serve(host, port, data_dir, workers)
+    serving.serve(host, port, data_dir, workers)
 
 
 @commands.command()
 def executor() -> None:
     """Deliver the decisions of projects in executor mode. Run as many as you like."""
-    from syncledger.cli.executing import execute
-
     on_sigterm(Exit.DONE)
-    execute()
+    executing.execute()
 
 
 @commands.command()
 def migrate() -> None:
     """Bring the ledger's, the Graph's and Foundation's schemas up to date."""
-    from syncledger.cli.migrating import migrate
-
-    migrate()
+    migrating.migrate()
 
 
 @commands.command()
@@ -48,7 +44,5 @@ def demo(
     ] = False,
 ) -> None:
     """Show an approval surviving a Foundation outage, on temporary databases."""
-    from syncledger.cli.demo import demo
-
     on_sigterm(Exit.DONE)
-    demo(keep)
+    show_demo(keep)

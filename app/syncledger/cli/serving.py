@@ -2,26 +2,24 @@
 
 import asyncio
 import gc
-import math
 import multiprocessing
 import os
 import shlex
 import signal
-import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import typer
-import uvicorn
 from fastapi import FastAPI
 
 from syncledger.api.app import create_app
 from syncledger.authorities.foundation.app import foundation_app
 from syncledger.cli.errors import CommandFailed, Exit
+from syncledger.cli.listening import address, listen, require_free
 from syncledger.cli.migrating import upgrade_all
 from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
@@ -30,13 +28,13 @@ from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.binaries import EmbeddedError
 from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
 from syncledger.settings import PREFIX, FoundationSettings, Settings
-from syncledger.telemetry import logs, metrics
+from syncledger.telemetry import metrics
 from syncledger.workflow.service import SCHEMAS
 
 
 def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
     settings = read(Settings)
-    _require_free(host, port)
+    require_free(host, port)
     with ExitStack() as stack:
         if settings.store_urls:
             if data_dir:
@@ -59,39 +57,21 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         if workers > 1:
             os.environ[metrics.SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-"))
-        typer.echo(f"Serving on {_address(host, port)} (console at /console, API reference at /docs)")
-        _listen("syncledger.cli.serving:worker", host, port, workers, settings.claim_seconds)
+        typer.echo(f"Serving on {address(host, port)} (console at /console, API reference at /docs)")
+        listen("syncledger.cli.serving:worker", host, port, workers, settings.claim_seconds)
 
 
 def serve_foundation(host: str, port: int) -> None:
     settings = read(FoundationSettings)
-    _require_free(host, port)
+    require_free(host, port)
     url = settings.foundation_url.get_secret_value()
     asyncio.run(require_schema(FOUNDATION, url, settings.authority_timeout))
     database = Database(SCHEMAS[FOUNDATION], url, settings.authority_timeout)
     app = foundation_app(database, settings.foundation_token.get_secret_value(), settings.traces)
     expose_metrics(settings)
-    typer.echo(f"Serving Foundation on {_address(host, port)}")
+    typer.echo(f"Serving Foundation on {address(host, port)}")
     gc.freeze()
-    _listen(lambda: app, host, port, 1, settings.authority_timeout)
-
-
-def _address(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _listen(factory: str | Callable[[], FastAPI], host: str, port: int, workers: int, grace: float) -> None:
-    uvicorn.run(
-        factory,
-        factory=True,
-        loop="syncledger.db.event_loop:EventLoop",
-        host=host,
-        port=port,
-        workers=workers,
-        access_log=False,
-        timeout_graceful_shutdown=math.ceil(grace),  # a stalled listener would never end
-        log_config=logs.CONFIG,
-    )
+    listen(lambda: app, host, port, 1, settings.authority_timeout)
 
 
 def worker() -> FastAPI:
@@ -117,12 +97,3 @@ def embedded(folder: Path) -> Iterator[Clusters]:
 
 def environment_of(clusters: Clusters) -> dict[str, str]:
     return {PREFIX + "DATABASE_URL": clusters.ledger.url, PREFIX + "FOUNDATION_URL": clusters.foundation.url}
-
-
-def _require_free(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        raise CommandFailed(
-            f"cannot listen on {host}:{port}: {error.strerror}. Pass another --port or --host."
-        ) from None

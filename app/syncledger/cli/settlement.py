@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+lazy from msgspec import to_builtins
 
 from syncledger.cli.connecting import Json, Project, connect
 from syncledger.cli.errors import CommandFailed
 from syncledger.cli.output import columns, fields, print_json, result, say, table, tell
 from syncledger.domain.problems import AuthorityUnavailable
+lazy from syncledger.domain.values import now
+lazy from syncledger.settlement import steps
+lazy from syncledger.settlement.folder import BadFile
+lazy from syncledger.settlement.steps import Answer
 
 if TYPE_CHECKING:
     from syncledger.client import Client
     from syncledger.settlement.documents import Document, Settlement
-    from syncledger.settlement.steps import Answer
 
 commands = typer.Typer(help="Prove from the stores' own answers that a decision is settled.", no_args_is_help=True)
 Output = Annotated[Path, typer.Option(metavar="FILE", help="In the input's folder. Other content is never replaced.")]
@@ -29,8 +33,6 @@ def capture(
     as_json: Json = False,
 ) -> None:
     """Save the raw answers of the ledger and of each authority. Only this step uses the network."""
-    from syncledger.settlement import steps
-
     client = connect(project)
     with _naming_files():
         request = steps.capture(lambda authority: ask(client, decision_id, authority), output)
@@ -46,8 +48,6 @@ def observe(
     as_json: Json = False,
 ) -> None:
     """Check the captured answers, and write down what they say."""
-    from syncledger.settlement import steps
-
     with _naming_files():
         _written(output, steps.observe(request, output), as_json)
 
@@ -59,8 +59,6 @@ def reconcile(
     as_json: Json = False,
 ) -> None:
     """Judge a snapshot, and write the receipt. UNSETTLED is a result, and exits 0."""
-    from syncledger.settlement import steps
-
     with _naming_files():
         _report(steps.reconcile(snapshot, output), as_json)
 
@@ -70,16 +68,11 @@ def verify(
     receipt: Annotated[Path, typer.Option(metavar="FILE", help="As `reconcile` wrote it.")], as_json: Json = False
 ) -> None:
     """Derive the receipt again from the raw evidence, and print the digest of the whole."""
-    from syncledger.settlement import steps
-
     with _naming_files():
         _report(steps.verify(receipt), as_json)
 
 
-def ask(client: "Client", decision_id: str, authority: str | None) -> "Answer":
-    from syncledger.domain.values import now
-    from syncledger.settlement.steps import Answer
-
+def ask(client: Client, decision_id: str, authority: str | None) -> Answer:
     with client.recording() as responses:
         if authority is None:
             client.get_ledger_entry(decision_id)
@@ -92,21 +85,17 @@ def ask(client: "Client", decision_id: str, authority: str | None) -> "Answer":
 
 @contextmanager
 def _naming_files() -> Iterator[None]:
-    from syncledger.settlement.folder import BadFile
-
     try:
         yield
     except BadFile as error:
         raise CommandFailed(error) from None
 
 
-def _written(path: Path, document: "Document", as_json: bool) -> None:
+def _written(path: Path, document: Document, as_json: bool) -> None:
     result({"path": str(path), "digest": document.digest}, as_json, lambda _: say(str(path)))
 
 
-def _report(settlement: "Settlement", as_json: bool) -> None:
-    from msgspec import to_builtins
-
+def _report(settlement: Settlement, as_json: bool) -> None:
     shown = to_builtins(settlement)
     if as_json:
         print_json(shown)

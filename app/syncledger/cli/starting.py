@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,10 +13,8 @@ from syncledger.settings import PREFIX, ProcessSettings
 from syncledger.telemetry import metrics
 from syncledger.workflow.service import SCHEMAS
 
-T = TypeVar("T")
 
-
-def read(settings: Callable[..., T]) -> T:
+def read[T](settings: Callable[..., T]) -> T:
     try:
         return settings()
     except ValidationError as invalid:

@@ -1,4 +1,4 @@
-"""Foundation as its own service, and the check of anyone's authority. Imports wait, which keeps `--help` quick."""
+"""Foundation as its own service, and the check of anyone's authority. Lazy imports keep `--help` quick."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from syncledger.cli.errors import Exit, on_sigterm
+lazy from syncledger.cli import checking, migrating, serving
 
 foundation = typer.Typer(help="Run the bundled Foundation as its own service.", no_args_is_help=True)
 authority = typer.Typer(help="Work with an authority of your own.", no_args_is_help=True)
@@ -14,18 +15,14 @@ authority = typer.Typer(help="Work with an authority of your own.", no_args_is_h
 @foundation.command()
 def serve(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=1, max=65535)] = 8001) -> None:
     """Serve the database at SYNCLEDGER_FOUNDATION_URL to callers who have SYNCLEDGER_FOUNDATION_TOKEN."""
-    from syncledger.cli.serving import serve_foundation
-
     on_sigterm(Exit.DONE)
-    serve_foundation(host, port)
+    serving.serve_foundation(host, port)
 
 
 @foundation.command()
 def migrate() -> None:
     """Bring the schema at SYNCLEDGER_FOUNDATION_URL up to date."""
-    from syncledger.cli.migrating import migrate_foundation
-
-    migrate_foundation()
+    migrating.migrate_foundation()
 
 
 @authority.command()
@@ -41,6 +38,4 @@ def check(
     timeout: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds for each call.")] = 5,
 ) -> None:
     """Check that an authority keeps the protocol's promises. It really applies the sample, so use a test database."""
-    from syncledger.cli.checking import check
-
-    check(url, token, sample, refused, project, scope, timeout)
+    checking.check(url, token, sample, refused, project, scope, timeout)

@@ -1,7 +1,5 @@
 """Projects, who may use them, and the service's health."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Unpack

@@ -11,11 +11,8 @@ from typing import (
     Any,
     ClassVar,
     Concatenate,
-    Generic,
-    ParamSpec,
     Protocol,
     Self,
-    TypeVar,
     cast,
     overload,
 )
@@ -30,10 +27,6 @@ from syncledger.domain.problems import InvalidRequest
 if TYPE_CHECKING:
     from syncledger.client.clients import AsyncClient, Client
 
-P = ParamSpec("P")
-T = TypeVar("T")
-Answer = TypeVar("Answer", covariant=True)
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 DEFAULT_URL = "http://127.0.0.1:8000"
 # The service drops a connection after five idle seconds, and a request that races that would be in doubt.
 _KEEPALIVE_SECONDS = 2
@@ -60,7 +53,7 @@ class Routes(ABC):
     def _items(self, listing: Listing[Any]) -> Any: ...
 
 
-class Connection(Routes, Generic[Http]):
+class Connection[Http: (httpx.Client, httpx.AsyncClient)](Routes):
     _http_type: ClassVar[Any]
 
     def __init__(
@@ -128,21 +121,21 @@ def _authorization(key: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
-class _Call(Protocol[P, Answer]):
+class _Call[**P, Answer](Protocol):
     @overload
-    def __get__(self, client: "Client", owner: object) -> Callable[P, Answer]: ...
+    def __get__(self, client: Client, owner: object) -> Callable[P, Answer]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: object) -> Callable[P, Coroutine[Any, Any, Answer]]: ...
+    def __get__(self, client: AsyncClient, owner: object) -> Callable[P, Coroutine[Any, Any, Answer]]: ...
 
 
-class _Paged(Protocol[P, Answer]):
+class _Paged[**P, Answer](Protocol):
     @overload
-    def __get__(self, client: "Client", owner: object) -> Callable[P, Iterator[Answer]]: ...
+    def __get__(self, client: Client, owner: object) -> Callable[P, Iterator[Answer]]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: object) -> Callable[P, AsyncIterator[Answer]]: ...
+    def __get__(self, client: AsyncClient, owner: object) -> Callable[P, AsyncIterator[Answer]]: ...
 
 
-def call(describe: Callable[Concatenate[Any, P], Request[T]]) -> _Call[P, T]:
+def call[**P, T](describe: Callable[Concatenate[Any, P], Request[T]]) -> _Call[P, T]:
     """The method returns the answer on a Client, and an awaitable of it on an AsyncClient."""
 
     @wraps(describe)
@@ -152,7 +145,7 @@ def call(describe: Callable[Concatenate[Any, P], Request[T]]) -> _Call[P, T]:
     return cast("_Call[P, T]", method)
 
 
-def paged(describe: Callable[Concatenate[Any, P], Listing[T]]) -> _Paged[P, T]:
+def paged[**P, T](describe: Callable[Concatenate[Any, P], Listing[T]]) -> _Paged[P, T]:
     """The method returns an iterator over all pages' items; on an AsyncClient, an asynchronous one."""
 
     @wraps(describe)

@@ -1,7 +1,5 @@
 """Reviews, decisions and their recovery."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Unpack

@@ -1,7 +1,5 @@
 """Evidence, candidate memories and proposals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
 

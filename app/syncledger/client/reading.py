@@ -1,7 +1,5 @@
 """Graphs, memories and the audit trail."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Unpack
 
 from syncledger.client.base import Routes, call, paged

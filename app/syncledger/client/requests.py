@@ -4,16 +4,15 @@ import math
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 from syncledger.domain import limits
 
-T = TypeVar("T")
 POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Request(Generic[T]):
+class Request[T]:
     method: str
     path: str
     body: Mapping[str, object] | None = None
@@ -36,7 +35,7 @@ class Paging(TypedDict, total=False):
     order: Literal["asc", "desc"]
 
 
-class Listing(Generic[T]):
+class Listing[T]:
     def __init__(self, path: str, limit: int | None = None, **query: object) -> None:
         self.pause = 0.0
         self._left = math.inf if limit is None else limit
@@ -57,14 +56,14 @@ class Listing(Generic[T]):
         return replace(self._last, query={**self._last.query, **query})
 
 
-class Unpaged(Listing[T]):
+class Unpaged[T](Listing[T]):
     """A list that comes whole, and takes no paging parameters."""
 
     def _page(self, cursor: str | None) -> Request[Any] | None:
         return self._last
 
 
-class Trail(Listing[T]):
+class Trail[T](Listing[T]):
     """A list whose last page still has a cursor."""
 
     def __init__(self, path: str, limit: int | None, cursor: str | None, follow: bool) -> None:

@@ -47,7 +47,7 @@ class Tally:
     oldest: datetime | None  # of what is owed
 
     @classmethod
-    def of(cls, summaries: Sequence[Summary]) -> "Tally":
+    def of(cls, summaries: Sequence[Summary]) -> Tally:
         parts = [part for summary in summaries for part in summary.backlog]
         counts = Counter(open=sum(summary.open_proposals for summary in summaries))
         owed_by: Counter[str] = Counter()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from fastapi import Header, Query, Response
 from pydantic import BaseModel, PositiveInt
@@ -26,7 +26,6 @@ from syncledger.workflow.dossiers import Cover
 from syncledger.workflow.preview import ChangeKind
 from syncledger.workflow.proposals import may_amend
 
-T = TypeVar("T")
 routes = router(PROJECT)
 
 ELEMENTS, MEMORIES, EVIDENCE = 50, 25, 5  # on a page
@@ -42,7 +41,7 @@ class Pages(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Leaf(Generic[T]):
+class Leaf[T]:
     """One page of a list. A number past the end is the last page."""
 
     items: Sequence[T]
@@ -52,7 +51,7 @@ class Leaf(Generic[T]):
     total: int
 
     @classmethod
-    def of(cls, items: Sequence[T], number: int, size: int) -> "Leaf[T]":
+    def of(cls, items: Sequence[T], number: int, size: int) -> Leaf[T]:
         last = max(1, ceil(len(items) / size))
         skipped = (min(number, last) - 1) * size
         return cls(items[skipped : skipped + size], min(number, last), last, skipped, len(items))

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -21,8 +21,6 @@ from syncledger.domain.problems import BodyTooLarge, Forbidden, InvalidRequest, 
 from syncledger.domain.values import fingerprint_of
 from syncledger.workflow.failures import as_problem
 from syncledger.workflow.service import Service
-
-Model = TypeVar("Model", bound=BaseModel)
 
 COOKIE = "syncledger_session"
 # The longest reason, at four bytes a character and three for each escaped byte, and the fields beside it.
@@ -54,7 +52,7 @@ class Visit(Request):
     async def actor(self, project: str, *roles: Role) -> Actor:
         return await self.service.projects.actor(self.caller, project, *roles)
 
-    def filled(self, form: type[Model]) -> Model:
+    def filled[Model: BaseModel](self, form: type[Model]) -> Model:
         try:
             return form.model_validate(self.fields)
         except ValidationError as invalid:

@@ -2,12 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum
-from typing import TypeVar
 
 import psycopg
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Cause(Enum):
@@ -76,7 +72,7 @@ class TooMuchTogether(Exception):
     """Makes `isolating` try fewer items at a time."""
 
 
-async def isolating(
+async def isolating[Item, Result](
     transaction: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]], items: Sequence[Item], tries: int = 3
 ) -> list[Result | Exception]:
     """Runs the items together. If one of them spoils the transaction, only that one gets the error."""

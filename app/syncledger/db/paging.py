@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -14,7 +14,6 @@ from syncledger.db.rows import Query
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest
 
-T = TypeVar("T")
 Order = Literal["asc", "desc"]
 Position = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
@@ -28,7 +27,7 @@ class Paging:
 
 
 @dataclass(frozen=True, slots=True)
-class Page(Generic[T]):
+class Page[T]:
     items: list[T]
     next_cursor: str | None
 
@@ -40,11 +39,11 @@ def cursor_at(key: object) -> str:
 def key_in(cursor: str, key_type: Any, pointer: str = "/query/cursor") -> Any:
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=key_type)
-    except (ValueError, msgspec.MsgspecError):
+    except ValueError, msgspec.MsgspecError:
         raise InvalidRequest.at(pointer, "Not a cursor of this list. Send next_cursor as you got it.") from None
 
 
-def page_of(items: list[T], paging: Paging) -> Page[T]:
+def page_of[T](items: list[T], paging: Paging) -> Page[T]:
     """For a short list that is already in memory."""
     start = key_in(paging.cursor, Position) if paging.cursor else 0
     end = start + paging.limit
@@ -52,7 +51,7 @@ def page_of(items: list[T], paging: Paging) -> Page[T]:
     return Page(ordered[start:end], cursor_at(end) if end < len(items) else None)
 
 
-class Listing(Generic[T]):
+class Listing[T]:
     """A list with optional filters.
 
     `rows` is given the names of the filters in use and returns a statement, which takes each as a parameter.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from sqlalchemy import (
@@ -30,7 +30,6 @@ from sqlalchemy.sql.selectable import CTE
 from syncledger.db.database import Transaction
 from syncledger.db.pool import note_message
 
-T = TypeVar("T")
 Lock = Literal["update", "share"]
 
 ONE: ColumnElement[int] = literal_column("1")
@@ -114,7 +113,7 @@ class Compiled:
         return (await tx.exec_driver_sql(sql, constants | parameters)).all()
 
 
-class Query(Generic[T]):
+class Query[T]:
     """A statement whose rows are read into `row_type`."""
 
     def __init__(self, statement: Select[*tuple[Any, ...]] | CTE, row_type: type[T]) -> None:

@@ -47,7 +47,7 @@ class Write:
 
     statement: dml.Insert | dml.Update | dml.Delete
 
-    def __init__(self, table: Table, columns: Sequence[Column[Any]], gate: "Swap | None" = None) -> None:
+    def __init__(self, table: Table, columns: Sequence[Column[Any]], gate: Swap | None = None) -> None:
         self.parameter = f"{table.name}_{next(_write_numbers)}"
         columns = list({each.name: each for each in (*(gate.key if gate else ()), *columns)}.values())
         self._rows = given(self.parameter, *columns)
@@ -81,7 +81,7 @@ class Write:
 
 class Insert(Write):
     def __init__(
-        self, table: Table, existing: Literal["fail", "keep", "replace"] = "fail", gate: "Swap | None" = None
+        self, table: Table, existing: Literal["fail", "keep", "replace"] = "fail", gate: Swap | None = None
     ) -> None:
         columns = [each for each in table.c if each.server_default is None]
         super().__init__(table, columns, gate)

@@ -55,7 +55,7 @@ class Actor:
     def may(self, *roles: Role) -> bool:
         return Role.ADMIN in self.roles or Role.VIEWER in roles or not self.roles.isdisjoint(roles)
 
-    def require(self, *roles: Role) -> "Actor":
+    def require(self, *roles: Role) -> Actor:
         if not self.may(*roles):
             raise Forbidden(f"This needs the role {' or '.join(roles)}. Ask an admin for it.")
         return self

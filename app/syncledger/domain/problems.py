@@ -43,7 +43,7 @@ class NotFound(Problem):
     detail = "Nothing is at this address. Check the ids in it."
 
     @classmethod
-    def no(cls, thing: str) -> "NotFound":
+    def no(cls, thing: str) -> NotFound:
         return cls(f"There is no such {thing}, or you may not see it. Check the id.")
 
 
@@ -125,11 +125,11 @@ class InvalidRequest(Problem):
     detail = "The request is not valid. Correct the fields listed under 'errors'."
 
     @classmethod
-    def at(cls, pointer: str, detail: str) -> "InvalidRequest":
+    def at(cls, pointer: str, detail: str) -> InvalidRequest:
         return cls.listing([(pointer, detail)])
 
     @classmethod
-    def listing(cls, errors: Iterable[tuple[str, str]]) -> "InvalidRequest":
+    def listing(cls, errors: Iterable[tuple[str, str]]) -> InvalidRequest:
         return cls(errors=[{"pointer": pointer, "detail": detail} for pointer, detail in islice(errors, MOST_ERRORS)])
 
 

@@ -29,7 +29,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     withdrawal: Withdrawal | None = None
 
     @classmethod
-    def of(cls, project: str, author: str, content: Raw, source: Raw) -> "Evidence":
+    def of(cls, project: str, author: str, content: Raw, source: Raw) -> Evidence:
         kept: dict[str, Any] = {"content": content, "source": source}
         return cls(
             project=project,
@@ -56,7 +56,7 @@ class Change(Struct, frozen=True):
     stirs: int = 0  # bytes besides its body that applying it would read or write
 
     @classmethod
-    def of(cls, content: object, authority: str, resources: Iterable[str] = ()) -> "Change":
+    def of(cls, content: object, authority: str, resources: Iterable[str] = ()) -> Change:
         """Changes that share one of `resources` reach the authority in the order in which they were decided."""
         body = frozen_json(content)
         return cls(fingerprint(body), body, tuple(sorted({ordering_key(authority, name) for name in resources})))

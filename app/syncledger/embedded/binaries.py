@@ -1,6 +1,7 @@
 """Where PostgreSQL's programs are, and who runs them."""
 
 import os
+import pwd
 import shutil
 from importlib import metadata
 from pathlib import Path
@@ -22,8 +23,6 @@ def server_account() -> dict[str, Any]:
     """Arguments for `subprocess`. PostgreSQL refuses to run as root."""
     if not is_root():
         return {}
-    import pwd
-
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 

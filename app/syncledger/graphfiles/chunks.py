@@ -1,7 +1,5 @@
 """Packs operations into proposals that stay under the limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """The operations that bring a stored graph in line with a file."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

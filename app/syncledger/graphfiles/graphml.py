@@ -51,7 +51,7 @@ def read(data: bytes) -> Document:
     return document
 
 
-def write(graph: "networkx.MultiDiGraph[str]", file: BinaryIO) -> None:
+def write(graph: networkx.MultiDiGraph[str], file: BinaryIO) -> None:
     for id, node in graph.nodes(data=True):
         labels = node["labels"]
         plain = all(":" not in label and can_hold("", label) for label in labels)
@@ -184,5 +184,5 @@ def _as_json(text: str) -> Any:
     """A list or an object, if the text is just one."""
     try:
         return json.loads(text) if text[:1] + text[-1:] in ("[]", "{}") else text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

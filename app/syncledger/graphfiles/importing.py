@@ -1,7 +1,5 @@
 """Files the difference between a file and a stored graph as ordinary proposals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache

@@ -46,7 +46,7 @@ def read(data: bytes) -> Document:
     return document
 
 
-def write(graph: "networkx.MultiDiGraph[str]", file: BinaryIO) -> None:
+def write(graph: networkx.MultiDiGraph[str], file: BinaryIO) -> None:
     file.write(
         msgspec.json.format(msgspec.json.encode(networkx.node_link_data(graph, edges="edges")), indent=1) + b"\n"
     )

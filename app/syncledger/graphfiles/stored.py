@@ -1,19 +1,18 @@
 """Fetching a stored graph."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from syncledger.client import Client
 from syncledger.graphfiles.model import Edge, Graph, GraphFileError, Node
 
-T = TypeVar("T")
 MOST_READINGS = 3
 
 
 class Track(Protocol):
     """Passes items through, and shows how far they have got."""
 
-    def __call__(self, items: Iterable[T], description: str, total: int) -> Iterable[T]: ...
+    def __call__[T](self, items: Iterable[T], description: str, total: int) -> Iterable[T]: ...
 
 
 def fetch(client: Client, name: str, track: Track) -> tuple[Graph, int]:

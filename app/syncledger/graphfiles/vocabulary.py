@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import networkx
 
@@ -29,7 +28,6 @@ _LABELS = "labels", "labelV"
 _TYPES = "type", "labelE", "label"
 _RESERVED = {"node": {"id", "labels", NESTED}, "edge": {"id", "source", "target", "key", "type", NESTED}}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
-Element = TypeVar("Element", Node, Edge)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +66,7 @@ def graph_of(document: Document, vocabulary: Vocabulary) -> Graph:
     return graph
 
 
-def networkx_of(graph: Graph, can_hold: Callable[[str, object], bool]) -> "networkx.MultiDiGraph[str]":
+def networkx_of(graph: Graph, can_hold: Callable[[str, object], bool]) -> networkx.MultiDiGraph[str]:
     """The reverse of `graph_of`."""
 
     def attributes(properties: Attributes, kind: str) -> Attributes:
@@ -149,7 +147,7 @@ def _properties(graph: Graph, attributes: Attributes, where: str) -> Attributes:
     return properties
 
 
-def _add(elements: dict[str, Element], id: str, element: Element, kinds: str) -> None:
+def _add[Element: (Node, Edge)](elements: dict[str, Element], id: str, element: Element, kinds: str) -> None:
     first = elements.setdefault(id, element)
     if first is not element and canonical(first) != canonical(element):
         raise GraphFileError(f"Two different {kinds} have the id {brief(id)}. Give each its own.")

@@ -11,6 +11,7 @@ from syncledger.db.rows import ONE, Query, as_array, as_object, constant, given,
 from syncledger.domain.proposals import Proposal
 from syncledger.domain.review import Case
 from syncledger.ledger import changes
+from syncledger.ledger.changes import StoredChange
 from syncledger.ledger.tables import decision_sequence, evidence, mentions, ordering_keys, projects, proposals, queue
 
 Key = tuple[str, str]
@@ -24,7 +25,7 @@ class QueueHead(Struct, frozen=True):
 
 
 class Surroundings(Struct, frozen=True):
-    changes: list[changes.StoredChange]
+    changes: list[StoredChange]
     heads: list[QueueHead]
     sequences: list[int]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 from uuid import UUID
 
 from msgspec import Struct
@@ -33,10 +33,7 @@ class OpenProposal(Entry, frozen=True):
     change_fingerprints: dict[str, str]
 
 
-AnyEntry = TypeVar("AnyEntry", bound=Entry)
-
-
-class _Merged(Generic[AnyEntry]):
+class _Merged[AnyEntry: Entry]:
     """Takes a page from each project's own index and merges them, so the cost does not grow with any project."""
 
     def __init__(self, rows: Select[Any], row_type: type[AnyEntry], order: Order = "asc") -> None:

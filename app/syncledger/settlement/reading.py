@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -11,11 +11,8 @@ from syncledger.domain.values import canonical, fingerprint, fingerprint_of
 from syncledger.settlement.documents import Document, File
 from syncledger.settlement.folder import Folder
 
-T = TypeVar("T")
-D = TypeVar("D", bound=Document)
 
-
-def sealed(document: D) -> D:
+def sealed[D: Document](document: D) -> D:
     content = msgspec.to_builtins(document)
     del content["digest"]
     return replace(document, digest=fingerprint_of(content))
@@ -25,7 +22,7 @@ def bytes_of(document: Document) -> bytes:
     return msgspec.json.format(canonical(document), indent=2) + b"\n"
 
 
-def parse(folder: Folder, name: str, data: bytes, kind: type[T]) -> T:
+def parse[T](folder: Folder, name: str, data: bytes, kind: type[T]) -> T:
     try:
         json.loads(data.decode(), object_pairs_hook=_refuse_duplicates)  # msgspec would keep the last
         return msgspec.json.decode(data, type=kind)
@@ -33,7 +30,7 @@ def parse(folder: Folder, name: str, data: bytes, kind: type[T]) -> T:
         raise folder.fault(name, f"It is damaged, or another kind of file: {error}.") from None
 
 
-def read_document(folder: Folder, name: str, kind: type[D]) -> tuple[D, File]:
+def read_document[D: Document](folder: Folder, name: str, kind: type[D]) -> tuple[D, File]:
     data = folder.read(name)
     document = parse(folder, name, data, kind)
     if bytes_of(sealed(document)) != data:

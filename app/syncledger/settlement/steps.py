@@ -9,9 +9,9 @@ from typing import NamedTuple
 from syncledger.domain.testimony import Testimony
 from syncledger.domain.values import fingerprint
 from syncledger.settlement.answers import binding_of, read_entry, read_testimony
-from syncledger.settlement.documents import Entry, Exchange, File, Request, Settlement, Snapshot
+from syncledger.settlement.documents import Document, Entry, Exchange, File, Request, Settlement, Snapshot
 from syncledger.settlement.folder import Folder
-from syncledger.settlement.reading import D, bytes_of, check_bound, read_document, sealed
+from syncledger.settlement.reading import bytes_of, check_bound, read_document, sealed
 from syncledger.settlement.verdict import LEDGER, judge
 
 REQUEST = "request.json"
@@ -98,12 +98,12 @@ def _file_name(number: int, authority: str | None) -> str:
     return f"evidence/{number}-{authority or LEDGER}.json"
 
 
-def _follow(folder: Folder, bound: File, by: str, kind: type[D]) -> tuple[D, File]:
+def _follow[D: Document](folder: Folder, bound: File, by: str, kind: type[D]) -> tuple[D, File]:
     document, file = read_document(folder, bound.path, kind)
     check_bound(folder, bound, file.fingerprint, by)
     return document, file
 
 
-def _save(folder: Folder, output: Path, document: D) -> D:
+def _save[D: Document](folder: Folder, output: Path, document: D) -> D:
     folder.write(folder.name_of(output), bytes_of(document))
     return document

@@ -4,14 +4,12 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from opentelemetry import trace
 
 from syncledger.domain.problems import Problem
 from syncledger.telemetry.metrics import CALL_SECONDS
-
-Store = TypeVar("Store")
 
 _tracer = trace.get_tracer("syncledger")
 
@@ -39,7 +37,7 @@ def mark_failed() -> None:
     trace.get_current_span().set_status(trace.StatusCode.ERROR)
 
 
-def observed(authority: str, store: Store, but: Container[str] = ()) -> Store:
+def observed[Store](authority: str, store: Store, but: Container[str] = ()) -> Store:
     """Makes an observed call of each of the store's public coroutines, so that no caller can forget to."""
 
     def observing(call: str, method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fastapi.telemetry import TelemetryConfig
+lazy from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+lazy from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+lazy from syncledger.telemetry.provider import install  # an optional extra
 
 
 def for_fastapi(traces: bool) -> TelemetryConfig:
     if traces:
-        from syncledger.telemetry.provider import install  # an optional extra
-
         install()  # FastAPI adds the exporter to it
     # Its log records would hold the input that failed validation.
     return {"tracing": traces, "auto_configure": traces, "metrics": False, "logs": False}
@@ -21,12 +23,6 @@ def exporting(traces: bool) -> Iterator[None]:
     if not traces:
         yield
         return
-    # An optional extra.
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-    from syncledger.telemetry.provider import install
-
     provider = install()
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     try:

@@ -32,7 +32,7 @@ def digest_of(secret: str) -> str:
 
 
 class Access:
-    def __init__(self, ledger: Database, admin_key: str | None, tokens: "Tokens | None", members: Members) -> None:
+    def __init__(self, ledger: Database, admin_key: str | None, tokens: Tokens | None, members: Members) -> None:
         self._ledger = ledger
         self._admin_digest = digest_of(admin_key) if admin_key else ""
         self._tokens = tokens

@@ -48,7 +48,7 @@ class Loop(ABC):
                     continue
                 # Finding nothing takes long when many records are blocked, and must not keep the ledger busy.
                 pause = max(pause, min(4 * (time.monotonic() - began), 1))
-            except (StoreFailure, OutcomeUnknown):
+            except StoreFailure, OutcomeUnknown:
                 pass  # logged where it happened; what was taken comes up again
             except Exception:
                 log.exception("A background chore failed")

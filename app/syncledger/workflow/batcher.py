@@ -5,14 +5,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from syncledger.db.database import Database, Transaction, deadline_in
 from syncledger.db.failures import isolating
 from syncledger.domain import limits
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Weights are in small decisions. Anything heavier than this runs beside the queue, so that it cannot hold it up.
 HEAVY = 100
@@ -28,7 +24,7 @@ def weight_of(size: int) -> int:
     return 1 + size // BYTES_PER_WEIGHT
 
 
-def in_batches(
+def in_batches[Item](
     items: Iterable[Item], size_of: Callable[[Item], int], most: int = limits.BATCH_ITEMS
 ) -> Iterator[list[Item]]:
     batch: list[Item] = []
@@ -44,14 +40,14 @@ def in_batches(
 
 
 @dataclass(slots=True, eq=False)
-class _Waiting(Generic[Item, Result]):
+class _Waiting[Item, Result]:
     items: Sequence[Item]
     weight: int
     deadline: float
     results: asyncio.Future[list[Result] | None]
 
 
-class Batcher(Generic[Item, Result]):
+class Batcher[Item, Result]:
     def __init__(
         self,
         run: Callable[[Sequence[Item], float], Awaitable[list[Result]]],
@@ -140,7 +136,7 @@ class Batcher(Generic[Item, Result]):
             start += len(waiting.items)
 
 
-class SharedTransaction(Generic[Item, Result]):
+class SharedTransaction[Item, Result]:
     """One kind of work on one database, which concurrent callers do in the same transaction."""
 
     def __init__(

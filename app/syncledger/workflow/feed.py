@@ -79,7 +79,7 @@ class Feed:
             try:
                 found = await self._after(channel, after)
                 await admit()
-            except (StoreFailure, IssuerUnavailable):
+            except StoreFailure, IssuerUnavailable:
                 # The listener stays, and gets nothing until we know that it still may.
                 yield []
                 await channel.next_wake()

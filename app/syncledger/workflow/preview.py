@@ -106,5 +106,5 @@ class Previews:
         try:
             with link.observing():
                 return {(project, head.id): head for head in await self._memories.heads(project, ids)}
-        except (StoreFailure, Overloaded):
+        except StoreFailure, Overloaded:
             return None

@@ -42,7 +42,7 @@ class Operations:
     foundation: list[foundation.Operation]
 
     @classmethod
-    def of(cls, bodies: Mapping[str, Raw]) -> "Operations":
+    def of(cls, bodies: Mapping[str, Raw]) -> Operations:
         return cls(
             graph.read_change(bodies[GRAPH]).operations if GRAPH in bodies else [],
             foundation.read_change(bodies[FOUNDATION]).operations if FOUNDATION in bodies else [],

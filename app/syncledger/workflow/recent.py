@@ -3,17 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Generic, TypeVar
 
 from syncledger.db.database import Database, Transaction
-
-T = TypeVar("T")
 
 # How long another replica may go on accepting a revoked key, a removed member or a project that a restore lost.
 CACHE_SECONDS = 1.0
 
 
-class Recent(Generic[T]):
+class Recent[T]:
     """Names that are asked for together share one query, as when every open stream checks its caller."""
 
     def __init__(

@@ -86,7 +86,7 @@ class Recoveries:
         next_cursor = cursor_at(backlog[-1].sequence) if more else None
         return Recovered(len(backlog), len(run.applied), unfinished, run.stopped_because, next_cursor)
 
-    async def _look_ahead(self, run: "_Run", backlog: Sequence[Owed]) -> None:
+    async def _look_ahead(self, run: _Run, backlog: Sequence[Owed]) -> None:
         for name in sorted({owed.waiting_on for owed in backlog} & self._links.keys()):
             named = (each for owed in backlog if owed.waiting_on == name for each in _resources(owed))
             try:
@@ -190,7 +190,7 @@ class _Run:
                 steps = await records.amend([Amendment(each, reopen, self._by, self._reopen_reason) for each in wanted])
                 wanted = [after for _, after in steps]
             claims = await self._courier.deliver(wanted, self._by, WhenDown.GIVE_BACK)
-        except (StoreFailure, OutcomeUnknown):
+        except StoreFailure, OutcomeUnknown:
             self.stopped_because = "ledger_unavailable"
             for owed in batch:
                 self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, owed.status, OutcomeUnknown.code)

@@ -93,7 +93,7 @@ class Reviews:
             try:
                 wanted = list((await self._courier.records.find(ready)).values())  # for who blocks them now
                 started = await self._courier.deliver(wanted, by, WhenDown.COUNT_UNSENT, never_tried, deadline)
-            except (OutcomeUnknown, StoreFailure):
+            except OutcomeUnknown, StoreFailure:
                 for key in ready:
                     del latest[key]
                 return

@@ -42,6 +42,7 @@ from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
 from syncledger.workflow.sessions import Sessions
 from syncledger.workflow.testimonies import Testimonies
+lazy from syncledger.workflow.tokens import tokens_for  # its cryptography adds 9 MB to a worker
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
 
@@ -72,8 +73,6 @@ class Service:
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
         tokens = None
         if settings.oidc_issuer:
-            from syncledger.workflow.tokens import tokens_for  # its cryptography adds 9 MB to a worker
-
             tokens = tokens_for(settings)
         self.access = Access(ledger, admin_key, tokens, self.members)
         self.projects = Projects(ledger, links, memories)

@@ -1,10 +1,9 @@
 """Decisions, their sync records and attempts."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, NotRequired, cast
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.api.replies import ProblemDetails
 from syncledger.domain.access import Actor

@@ -1,10 +1,9 @@
 """Events, with the data that each type carries."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.db.paging import cursor_at
 from syncledger.domain.access import Role

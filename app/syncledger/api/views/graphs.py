@@ -1,9 +1,7 @@
 """Graphs and their elements."""
 
 from datetime import datetime
-from typing import Any, cast
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict, cast
 
 from syncledger.authorities.graph.elements import Element
 from syncledger.authorities.graph.reader import Revision, Stored

@@ -1,9 +1,7 @@
 """Memories."""
 
 from datetime import datetime
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from syncledger.authorities.foundation.memories import Memory
 from syncledger.authorities.foundation.rules import MemoryState

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal, TypedDict, cast
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.api.views.picking import picked
 from syncledger.workflow.audit import Audit, Finding, Kind

@@ -1,9 +1,5 @@
 """Views that are some of a value's own fields."""
 
-from typing import TypeVar
 
-View = TypeVar("View")
-
-
-def picked(view: type[View], value: object) -> View:
+def picked[View](view: type[View], value: object) -> View:
     return view(**{name: getattr(value, name) for name in view.__annotations__})

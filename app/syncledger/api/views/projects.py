@@ -2,10 +2,9 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Annotated, cast
+from typing import Annotated, TypedDict, cast
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.api.views.picking import picked
 from syncledger.authorities.foundation.rules import Registration

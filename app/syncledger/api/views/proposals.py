@@ -1,11 +1,10 @@
 """Evidence, proposals and previews."""
 
 from datetime import datetime
-from typing import Annotated, Any, NotRequired, cast
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 import msgspec
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.api.views.decisions import BaselineView
 from syncledger.api.views.graphs import EdgeValue, NodeValue, value_view

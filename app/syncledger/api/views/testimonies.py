@@ -1,9 +1,8 @@
 """What the ledger and each authority hold of one decision."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from syncledger.api.views.decisions import AttemptView, DecisionView, HolderView, ReceiptView
 from syncledger.domain.records import Step

@@ -27,7 +27,7 @@ class Lease(Struct, frozen=True):
             return Refusal("stale", "lease_released", "The lease was released before this request came.")
         return None
 
-    def after(self, step: Step, holder: Holder) -> "Lease":
+    def after(self, step: Step, holder: Holder) -> Lease:
         taken_over = not self.holders or holder.epoch > self.holders[-1].epoch
         holders = (*self.holders, holder) if taken_over else self.holders
         return replace(self, holders=holders, released=self.released or step == "release")

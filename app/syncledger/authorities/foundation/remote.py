@@ -5,7 +5,7 @@ Both ends are this code, so each call's messages are read off the signature of t
 
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, get_type_hints
 
 from syncledger.authorities.foundation.memories import Candidate, Memories, Memory, SizedHead
 from syncledger.authorities.foundation.rules import MemoryState, Registration
@@ -13,9 +13,6 @@ from syncledger.authorities.remote.line import Line
 from syncledger.authorities.remote.wire import Call
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _READS = "find", "heads", "page", "archivals_seen", "unreleased", "registration"
 
@@ -66,6 +63,8 @@ class RemoteMemories(Memories):
     async def register(self, registration: Registration, keep_revoked: bool = False) -> None:
         await self._call(Memories.register, registration, keep_revoked)
 
-    async def _call(self, method: Callable[Concatenate[Memories, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
+    async def _call[**P, T](
+        self, method: Callable[Concatenate[Memories, P], Awaitable[T]], *args: P.args, **_: P.kwargs
+    ) -> T:
         reply: T = await self._line.call(CALLS[method.__name__], args)
         return reply

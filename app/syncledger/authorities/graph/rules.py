@@ -61,7 +61,7 @@ class Needs:
     endpoints: set[str] = field(default_factory=set)
     deleted_nodes: set[str] = field(default_factory=set)
 
-    def add(self, operations: Iterable[Operation]) -> "Needs":
+    def add(self, operations: Iterable[Operation]) -> Needs:
         for operation in operations:
             self.elements.add(operation.ref)
             if operation.source is not None and operation.target is not None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Raw
 
@@ -18,13 +18,11 @@ from syncledger.domain.outcomes import NotSent, Outcome
 from syncledger.domain.testimony import Testimony
 from syncledger.domain.values import fingerprint
 
-T = TypeVar("T")
-
 # The store is given less time than we have, so that its "this will never commit" reaches us before our deadline.
 SHARE_OF_TIME = 0.8
 
 
-def _item_by_item(call: wire.Call[T, Any]) -> wire.Call[T, wire.Items[Raw]]:
+def _item_by_item[T](call: wire.Call[T, Any]) -> wire.Call[T, wire.Items[Raw]]:
     """So that one unreadable answer does not spoil its neighbours."""
     unread: wire.Call[T, Any] = replace(call, reply=wire.Items[Raw])
     return unread
@@ -79,7 +77,7 @@ class RemoteAuthority:
             return answers.not_sent(f"The authority at this address is {health.name!r}.", "authority_misnamed")
         return None if health.detail is None else answers.not_sent(health.detail, health.standing)
 
-    async def _batch(
+    async def _batch[T](
         self, call: wire.Call[wire.Batch[T], wire.Items[Raw]], tickets: Sequence[Ticket], items: list[T], until: float
     ) -> list[Outcome]:
         if not items:

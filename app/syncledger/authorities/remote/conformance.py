@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -17,7 +16,6 @@ from syncledger.domain.frozen import Frozen
 from syncledger.domain.outcomes import Confirmed, Fenced, NotSent, Outcome, Receipt, Refused, Unknown
 from syncledger.domain.values import fingerprint, fingerprint_of, frozen_json, new_id, now
 
-Kind = TypeVar("Kind", bound=Outcome)
 PLACEHOLDER = b"{{unique}}"
 COPIES = 8
 
@@ -209,7 +207,7 @@ def _tampered(sent: Delivery) -> Delivery:
     return replace(sent, change=Raw(bytes(sent.change) + b" "))
 
 
-def _expect(kind: type[Kind], what: str, outcome: Outcome) -> Kind:
+def _expect[Kind: Outcome](kind: type[Kind], what: str, outcome: Outcome) -> Kind:
     if isinstance(outcome, kind):
         return outcome
     detail = getattr(getattr(outcome, "refusal", outcome), "detail", "")

@@ -12,7 +12,7 @@ import msgspec
 from opentelemetry import propagate
 
 from syncledger.authorities.remote.answers import UNDECODABLE
-from syncledger.authorities.remote.wire import NAME_HEADER, Call, Failure, Question, Reply
+from syncledger.authorities.remote.wire import NAME_HEADER, Call, Failure
 from syncledger.db.database import deadline_in, passed
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain import limits
@@ -56,7 +56,9 @@ class Line:
             limits=httpx.Limits(max_connections=None, keepalive_expiry=1.5),
         )
 
-    async def call(self, call: Call[Question, Reply], question: Question, deadline: float | None = None) -> Reply:
+    async def call[Question, Reply](
+        self, call: Call[Question, Reply], question: Question, deadline: float | None = None
+    ) -> Reply:
         status, body = await self._exchange(call, question, deadline or deadline_in(self.timeout))
         # A stranger's words end up in details and logs, and may echo our request.
         if not call.believed and len(self._token) >= _SHORTEST_HIDDEN:

@@ -2,7 +2,6 @@
 
 import hmac
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -12,15 +11,13 @@ from starlette.requests import ClientDisconnect
 from syncledger.authorities.interface import Authority, Holding, Ticket
 from syncledger.authorities.remote import wire
 from syncledger.authorities.remote.answers import UNDECODABLE, answer_to
-from syncledger.authorities.remote.wire import Call, Failure, Question, Reply
+from syncledger.authorities.remote.wire import Call, Failure
 from syncledger.db.database import deadline_in
 from syncledger.db.failures import StoreFailure
 from syncledger.domain import limits
 from syncledger.domain.outcomes import Outcome
 from syncledger.domain.problems import InvalidRequest, Problem
 from syncledger.domain.testimony import Testimony
-
-AnyTicket = TypeVar("AnyTicket", bound=Ticket)
 
 
 class AuthorityRoutes:
@@ -39,7 +36,9 @@ class AuthorityRoutes:
         self.serve(wire.TESTIFY, self._testify)
         self.serve(wire.HEALTH, self._health)
 
-    def serve(self, call: Call[Question, Reply], answer: Callable[[Question], Awaitable[Reply]]) -> None:
+    def serve[Question, Reply](
+        self, call: Call[Question, Reply], answer: Callable[[Question], Awaitable[Reply]]
+    ) -> None:
         decode = msgspec.json.Decoder(call.question).decode
 
         async def endpoint(request: Request) -> Response:
@@ -70,7 +69,7 @@ class AuthorityRoutes:
             return _json(Failure(f"This authority is {self._authority.name!r}."), 403)
         return None
 
-    async def _each(
+    async def _each[AnyTicket: Ticket](
         self,
         work: Callable[[Sequence[AnyTicket], float], Awaitable[list[Outcome]]],
         tickets: Sequence[AnyTicket],

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
@@ -13,10 +13,6 @@ from syncledger.domain.decisions import Holder
 from syncledger.domain.outcomes import Receipt
 from syncledger.domain.records import Step
 from syncledger.domain.testimony import Testimony
-
-T = TypeVar("T")
-Question = TypeVar("Question")
-Reply = TypeVar("Reply")
 
 NAME_HEADER = "Syncledger-Authority"
 UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
@@ -51,7 +47,7 @@ class Change(Attempt):
     holder: Holder | None = None
 
     @classmethod
-    def of(cls, sent: Delivery) -> "Change":
+    def of(cls, sent: Delivery) -> Change:
         ticket = sent.project, sent.replay_id, sent.attempt
         decision, change = str(sent.decision, "utf-8"), str(sent.change, "utf-8")
         return cls(*ticket, decision, sent.decision_fingerprint, change, sent.step, sent.holder)
@@ -62,12 +58,12 @@ class Change(Attempt):
         return Delivery(*ticket, decision, self.decision_fingerprint, change, self.step, self.holder)
 
 
-class Batch(Struct, Generic[T]):
+class Batch[T](Struct):
     items: Annotated[list[T], Meta(min_length=1, max_length=limits.PAGE_ITEMS)]
     timeout: Annotated[float, Meta(ge=0, description="Seconds within which to answer, if only with `failed`.")]
 
 
-class Items(Struct, Generic[T]):
+class Items[T](Struct):
     items: list[T]
 
 
@@ -146,7 +142,7 @@ class Failure(Struct, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Generic[Question, Reply]):
+class Call[Question, Reply]:
     """A POST."""
 
     name: str
