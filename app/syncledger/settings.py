@@ -164,6 +164,7 @@ class Settings(ProcessSettings):
     oidc_audience: str | None = None
     oidc_refresh_seconds: Seconds = 300
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []
+    public_url: Annotated[str, AfterValidator(http_url)] | None = None
     mcp: Annotated[bool, _needs_extra("mcp", "mcp")] = False
 
     @model_validator(mode="after")
