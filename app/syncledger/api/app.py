@@ -11,6 +11,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from syncledger.api.description import describe
 from syncledger.api.heap import map_large_blocks
 from syncledger.api.load import Load
+from syncledger.api.prefix import UnderPrefix
 from syncledger.api.replies import problem_reply
 from syncledger.api.routes import (
     decisions,
@@ -78,6 +79,8 @@ def create_app() -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-Id"],
         )
+    if settings.public_url:
+        app.add_middleware(UnderPrefix, settings.public_url)
     app.openapi = cache(partial(describe, app))  # type: ignore[method-assign]
     return app
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query
 
 from syncledger.api.fields import Identifier, Slug
+from syncledger.api.prefix import own_path
 from syncledger.api.routing import Call
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Order, Paging
@@ -36,7 +37,7 @@ async def _once(call: Call, key: Annotated[Identifier | None, Header(alias="Idem
     if key is None:
         return None
     project = call.path_params.get("project", ALL_PROJECTS)
-    id = derived_id(call.caller.subject, call.scope["path"], key)
+    id = derived_id(call.caller.subject, own_path(call.scope), key)
     return Once(project, id, fingerprint_of(call.parsed))
 
 

@@ -116,7 +116,7 @@ def bearer(call: Call) -> str:
 def misrouted(scope: Scope) -> bool:
     """Routing takes an escaped slash for a real one and drops a final line break, so an id could choose the route."""
     escaped = scope["raw_path"].upper()
-    template = getattr(scope.get("route"), "path", "")
+    template = scope.get("root_path", "") + getattr(scope.get("route"), "path", "")
     without_slashes = template.count("/") + (not template.endswith(":path}"))
     return escaped.endswith(b"%0A") or b"%2F" in b"/".join(escaped.split(b"/")[:without_slashes])
 

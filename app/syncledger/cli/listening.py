@@ -10,6 +10,10 @@ from fastapi import FastAPI
 from syncledger.cli.errors import CommandFailed
 from syncledger.telemetry import logs
 
+# A load balancer must be the one to close an idle connection, or it may send a request into one that we are closing.
+# Most wait a minute, and Google's ten.
+IDLE_SECONDS = 620
+
 
 def require_free(host: str, port: int) -> None:
     try:
@@ -33,6 +37,7 @@ def listen(factory: str | Callable[[], FastAPI], host: str, port: int, workers: 
         port=port,
         workers=workers,
         access_log=False,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=math.ceil(grace),  # a stalled listener would never end
         log_config=logs.CONFIG,
     )

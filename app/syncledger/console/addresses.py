@@ -1,4 +1,4 @@
-"""Where the console's pages are."""
+"""Where the console's pages are. Redirects and templates put the public address's prefix before these."""
 
 from urllib.parse import urlencode
 

@@ -101,7 +101,7 @@ async def panel(visit: Visit, actor: Actor, cover: Cover, pages: Pages, problem:
     elements = Leaf.of(refs, pages.graph, ELEMENTS)
     cited = Leaf.of(proposal.evidence_ids, pages.evidence, EVIDENCE)
     approval = Review(actor, proposal.id, proposal.fingerprint, "approve", "")
-    here = panel_of(proposal.project, proposal.id)
+    here = visit.prefix + panel_of(proposal.project, proposal.id)
     return visit.show(
         "panel.html",
         problem,

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -17,8 +18,19 @@ STATIC = Path(__file__).with_name("static")
 _UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 
 
-def render(template: str, **context: object) -> str:
-    return _templates.get_template(template).render(context)
+def render(template: str, prefix: str, **context: object) -> str:
+    return _templates_under(prefix).get_template(template).render(context)
+
+
+@cache
+def _templates_under(prefix: str) -> Environment:
+    """Addresses are globals, since an imported macro sees nothing else."""
+    templates = _templates.overlay()
+    templates.globals = _templates.globals | {
+        "ROOT": prefix + addresses.ROOT,
+        "panel_of": lambda project, proposal_id: prefix + addresses.panel_of(project, proposal_id),
+    }
+    return templates
 
 
 def _visible(value: object) -> object:
@@ -67,9 +79,7 @@ _templates.filters |= {
     "utc": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
 }
 _templates.globals |= {
-    "ROOT": addresses.ROOT,
     "address": addresses.address,
-    "panel_of": addresses.panel_of,
     "limits": limits,
     "wording": wording,
     # In each static file's address, so that no browser pairs new pages with an old stylesheet.

@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Callable, Coroutine
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
 
+from syncledger.api.prefix import own_path, prefix_of
 from syncledger.api.replies import field_errors
 from syncledger.console.addresses import ROOT, SIGN_IN, address
 from syncledger.console.rendering import render
@@ -45,6 +47,10 @@ class Visit(Request):
     fields: dict[str, str]
 
     @property
+    def prefix(self) -> str:
+        return prefix_of(self.scope)
+
+    @property
     def form_token(self) -> str:
         """Neither another site nor a reader of the ledger can work it out."""
         return fingerprint_of(["form", self.token])
@@ -60,7 +66,7 @@ class Visit(Request):
 
     def show(self, template: str, problem: Problem | None = None, **context: object) -> Response:
         visitor = getattr(self, "caller", None)
-        html = render(template, visitor=visitor, form_token=self.form_token, problem=problem, **context)
+        html = render(template, self.prefix, visitor=visitor, form_token=self.form_token, problem=problem, **context)
         return HTMLResponse(html, problem.status if problem else 200)
 
 
@@ -84,6 +90,8 @@ class Route(APIRoute):
             finally:
                 load.release()
             response.headers.update(_HEADERS)
+            if page := response.headers.get("location"):
+                response.headers["location"] = visit.prefix + page
             return response
 
         return guarded
@@ -117,7 +125,7 @@ def _invalid(errors: Any) -> InvalidRequest:
 
 def _failure(visit: Visit, error: Exception) -> Response:
     if isinstance(error, Unauthenticated):
-        wanted = visit.url.path + f"?{visit.url.query}" * bool(visit.url.query)
+        wanted = quote(own_path(visit.scope)) + f"?{visit.url.query}" * bool(visit.url.query)
         return see(address(SIGN_IN, next=wanted if visit.method == "GET" and wanted != ROOT else None))
     if isinstance(error, RequestValidationError):
         error = _invalid(error.errors())

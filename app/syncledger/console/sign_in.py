@@ -41,5 +41,5 @@ async def sign_out(visit: Visit) -> Response:
 def _with_cookie(visit: Visit, response: Response, token: str) -> Response:
     # Behind a proxy that ends TLS, only the browser knows the scheme. Lax, so that a link in a chat opens signed in.
     secure = visit.headers.get("origin", "").startswith("https:")
-    response.set_cookie(COOKIE, token, path=ROOT, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(COOKIE, token, path=visit.prefix + ROOT, secure=secure, httponly=True, samesite="lax")
     return response
