@@ -4,22 +4,21 @@ import asyncio
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 
 from syncledger.db import database as stores
 from syncledger.db.failures import Cause, StoreFailure
 from syncledger.embedded.binaries import hand_over, server_account
-from syncledger.embedded.cluster import Cluster, free_port
+from syncledger.embedded.cluster import free_port
 from syncledger.workflow.service import SCHEMAS
 from tests.faults.chaos import set_mode, under_load
 from tests.faults.scenes import PATIENT, arm
 from tests.support.project import Project
 from tests.support.stack import Database, Stack
+from tests.support.standby import Standby, query, with_host
 from tests.support.waiting import eventually
 
 SETTINGS = {"AUTHORITY_TIMEOUT": "3", "CLAIM_SECONDS": "9"}
@@ -39,12 +38,6 @@ def work_on(project, report, count=60):
         set_mode(project, mode)
         goal = len(report.reviewed) + count
         eventually(lambda goal=goal: len(report.reviewed) >= goal or report.halted.is_set(), within=120)
-
-
-def query(url, statement):
-    with suppress(psycopg.OperationalError), psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
 
 
 def private_folder(stack, name):
@@ -112,31 +105,13 @@ def test_pgbouncer_passes_on_what_a_failure_means(stack, pooled):
     assert asyncio.run(failure_of(url, stall)) in [(Cause.UNREACHABLE, False), (Cause.DEADLINE, False)]
 
 
-def synchronous_standby(stack, primary):
-    folder = private_folder(stack, f"{primary.folder.name}-standby")
-    backup = [
-        primary.programs / "pg_basebackup",
-        "--dbname",
-        primary.url,
-        "--pgdata",
-        folder,
-        "--write-recovery-conf",
-        "--checkpoint=fast",
-    ]
-    subprocess.run(backup, check=True, cwd="/", **server_account())
-    standby = Cluster(folder, primary.programs, urlsplit(primary.url).password)
-    stack.callback(standby.stop)
-    standby.start()
-    query(primary.url, "ALTER SYSTEM SET synchronous_standby_names = '*'")
-    query(primary.url, "SELECT pg_reload_conf()")
-    eventually(lambda: query(primary.url, "SELECT sync_state FROM pg_stat_replication") == [("sync",)])
-    return standby
-
-
 def test_both_databases_fail_over_to_their_standbys(stack):
-    standbys = {store: synchronous_standby(stack, getattr(stack, store).handle) for store in ("foundation", "ledger")}
+    standbys = {
+        store: stack.enter_context(Standby(getattr(stack, store).handle, synchronous=True))
+        for store in ("foundation", "ledger")
+    }
     for name, store in URL_SETTINGS.items():
-        both = stack.settings[name].replace("/postgres?", f",127.0.0.1:{standbys[store].port}/postgres?")
+        both = with_host(stack.settings[name], standbys[store])
         stack.settings[name] = both + "&target_session_attrs=read-write&connect_timeout=2"
     stack.add_replica(), stack.add_replica(), stack.add_executor()
 
@@ -148,7 +123,7 @@ def test_both_databases_fail_over_to_their_standbys(stack):
                 eventually(lambda: report.answers["ledger_unavailable"])
             setattr(stack, store, Database(standby))
             stack.store_urls |= dict.fromkeys([store, "graph"] if store == "ledger" else [store], standby.url)
-            assert query(standby.url, "SELECT pg_promote()") == [(True,)]
+            standby.promote()
         work_on(project, report)
     assert report.violations == [], report
     assert report.answers["ledger_unavailable"], "the failover struck no request"
