@@ -88,7 +88,9 @@ class Intake:
             elif isinstance(result, Refusal):
                 # The fence keeps a delayed copy of this attempt from applying after we have said that it did not.
                 changed.append(fenced(holding, delivery))
-                receipt = _receipt(delivery, outcome=result.state, persisted=False, reason=result.reason)
+                receipt = _receipt(
+                    delivery, outcome=result.state, persisted=False, reason=result.reason, result=result.result
+                )
                 outcomes.append(Refused(result, receipt, changed[-1].fence))
             else:
                 receipt = _receipt(delivery, outcome="applied", persisted=True, result=result, applied_at=at)

@@ -7,7 +7,6 @@ from msgspec import Raw, Struct
 
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.frozen import Verdict, replay_id_for
-from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.projects import BUNDLED
 from syncledger.domain.records import SyncRecord
 
@@ -174,6 +173,6 @@ class Decision(Struct, frozen=True, kw_only=True):
             "reopen": self.attemptable and self.exhausted,
             "cancel": current is not None and current.step != "release" and self.cancellation is None,
             "compensate": self.compensable,
-            "refresh": current is not None and current.reason == GraphBaselineChanged.code,
+            "refresh": current is not None and current.refreshable,
         }
         return [action for action, open_ in possible.items() if open_ and actor.may(*ROLES_FOR[action])]

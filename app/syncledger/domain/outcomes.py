@@ -27,8 +27,10 @@ class Refusal(Struct, frozen=True):
     state: RefusalState
     reason: str
     detail: str
+    result: dict[str, Any] | None = None  # for its receipt
 
 
+NOT_REFRESHABLE = {"refreshable": False}  # a refusal's result: the same changes on today's baseline would fail too
 REPLAY_ID_TAKEN = Refusal("conflict", "replay_id_taken", "The store holds other content under this replay id.")
 LEASE_TAKEN_OVER = Refusal("degraded", "lease_taken_over", "An executor with a higher epoch holds the lease.")
 

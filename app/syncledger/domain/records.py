@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from syncledger.domain import limits
-from syncledger.domain.outcomes import Receipt
+from syncledger.domain.outcomes import NOT_REFRESHABLE, Receipt
+from syncledger.domain.problems import GraphBaselineChanged
 
 State = Literal["pending", "degraded", "stale", "conflict", "applied", "cancelled", "skipped"]
 Effect = Literal["committed", "not_committed", "unknown"]
@@ -93,6 +94,12 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
     def exhausted(self) -> bool:
         """A last attempt that may have landed is not a failed one."""
         return self.owed and self.spent and self.effect == "not_committed"
+
+    @property
+    def refreshable(self) -> bool:
+        """It is stale for a cause that a refresh mends."""
+        lasting = self.receipt is not None and self.receipt.result == NOT_REFRESHABLE
+        return self.reason == GraphBaselineChanged.code and not lasting
 
     def in_flight(self, now: datetime) -> bool:
         return self.claimed_until is not None and self.claimed_until > now

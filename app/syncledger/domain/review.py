@@ -134,7 +134,9 @@ def failed_precondition(decision: Decision) -> Problem | None:
     if current and decision.status == "stale":
         for problem in (GraphBaselineChanged, EvidenceWithdrawn):
             if current.reason == problem.code:
-                return problem(f"{current.detail} {problem.detail}", decision_id=decision.id)
+                in_vain = problem is GraphBaselineChanged and not current.refreshable
+                advice = "Nothing was written." if in_vain else problem.detail
+                return problem(f"{current.detail} {advice}", decision_id=decision.id)
     return None
 
 

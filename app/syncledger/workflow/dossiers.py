@@ -91,7 +91,8 @@ class Dossiers:
             await self._foresee(dossier, filed)
         elif cover.decision and cover.decision.verdict == "approve":
             await self._recall(dossier, filed, cover.decision)
-        if GRAPH in bodies and dossier.graph_basis == "filed":
+        if GRAPH in bodies and not dossier.elements:
+            dossier.graph_basis = "filed"
             dossier.elements = _elements_as_filed(graph.read_change(bodies[GRAPH]))
         if FOUNDATION in bodies and dossier.memory_basis != "today":
             dossier.memories = [

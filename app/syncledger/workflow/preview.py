@@ -28,6 +28,7 @@ class Staleness:
     pointer: str
     reason: str
     detail: str
+    refreshable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,9 @@ class Previews:
         exact_revision = proposal.baseline.revision if exact and proposal.baseline else None
         preview.revision = today.revision
         preview.elements, objections = graph.judge(change, today, exact_revision)
-        preview.stale += [Staleness(each.pointer, GraphBaselineChanged.code, each.detail) for each in objections]
+        preview.stale += [
+            Staleness(each.pointer, GraphBaselineChanged.code, each.detail, each.refreshable) for each in objections
+        ]
 
     async def _add_memories(self, preview: Preview, operations: list[foundation.Operation]) -> None:
         proposal = preview.proposal

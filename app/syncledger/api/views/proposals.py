@@ -105,6 +105,7 @@ class StalenessView(TypedDict):
     pointer: str
     reason: str
     detail: str
+    refreshable: Annotated[bool, Field(description="Whether refreshing the proposal would mend this.")]
 
 
 class PreviewView(TypedDict):

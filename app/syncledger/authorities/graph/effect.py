@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from syncledger.authorities.graph.elements import Element, Ref
 from syncledger.authorities.graph.loading import Head, lock, needs_of
-from syncledger.authorities.graph.rules import Transition, judge, read_change
+from syncledger.authorities.graph.rules import Transition, judge, read_change, refusal_for
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import terms_of
 from syncledger.authorities.receipts import Intake, Result
@@ -18,8 +18,6 @@ from syncledger.db.failures import TooMuchTogether
 from syncledger.db.writes import Delete, Insert, Row, Update, Write
 from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen
-from syncledger.domain.outcomes import Refusal
-from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.values import fingerprint, frozen_json
 
 _SAVE_HEADS = Update(graphs, "revision", "node_count", "edge_count")
@@ -31,7 +29,8 @@ _ADD_REVISIONS, _ADD_VERSIONS = Insert(timeline), Insert(versions)
 async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
     changes = [(each.decision, read_change(each.change)) for each in intake.approved]
     needs = needs_of(((decision.project, decision.graph), change.operations) for decision, change in changes)
-    locked = await lock(tx, intake.tickets, needs)
+    shared = len(changes) > 1
+    locked = await lock(tx, intake.tickets, needs, shared)
     heads, neighbourhoods = {head.key: head for head in locked.locked_heads}, locked.neighbourhoods(needs)
 
     journal = _Journal(locked.at, sum(found.size for found in locked.found if found.value))
@@ -41,13 +40,14 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
         exact = decision.baseline.revision if decision.baseline and decision.baseline_policy == "graph" else None
         transitions, objections = judge(change, neighbourhoods[key], exact)
         if objections:
-            results.append(Refusal("stale", GraphBaselineChanged.code, objections[0].detail))
+            journal.size += sum(neighbourhoods[key].sizes_under(change.operations))  # judging them took as long
+            results.append(refusal_for(objections))
         else:
             neighbourhoods[key].advance(transitions)
             journal.record(heads[key], decision, transitions)
-            if journal.size > limits.BODY_BYTES and len(changes) > 1:
-                raise TooMuchTogether  # every change keeps a whole earlier value, and those may have grown since filing
             results.append({"revision": heads[key].revision})
+        if shared and journal.size > limits.BODY_BYTES:
+            raise TooMuchTogether  # every change keeps a whole earlier value, and those may have grown since filing
     return Effects(results, journal.writes() | {_SAVE_HEADS: locked.locked_heads}, locked.at)
 
 

@@ -6,19 +6,22 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Column, Integer, Label, case, func, select, true, tuple_
+from sqlalchemy import Column, Integer, Label, bindparam, case, func, select, true, tuple_
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation
-from syncledger.authorities.graph.rules import Needs, Neighbourhood
+from syncledger.authorities.graph.rules import EDGES_NAMED, LOADED_BYTES, Needs, Neighbourhood
 from syncledger.authorities.graph.tables import elements, graphs, receipts, terms
 from syncledger.authorities.graph.terms import term
 from syncledger.authorities.interface import Holding
 from syncledger.db.database import Transaction
-from syncledger.db.rows import ONE, Query, as_array, constant, given, keys_of, lookup, packed
+from syncledger.db.failures import TooMuchTogether
+from syncledger.db.rows import Query, as_array, constant, given, keys_of, lookup, packed
 from syncledger.db.writes import locked_or_added
+from syncledger.domain import limits
 
 GraphKey = tuple[str, str]  # project, graph
 _ANY_SIZE = 2**31 - 1
+_EDGES_LOADED = 1000  # shared among the nodes to delete, though each gets one
 
 
 class Head(Struct):
@@ -39,6 +42,7 @@ class _Found(Struct):
     kind: Kind
     id: str
     size: int
+    needed: bool  # else it is only an endpoint
     value: Element | None
 
 
@@ -55,6 +59,19 @@ class Loaded(Struct):
     incident: list[_Incident]
     at: datetime
 
+    @property
+    def partial(self) -> bool:
+        return any(found.needed and not found.value for found in self.found)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [found.size for found in self.found if found.needed]
+
+    @property
+    def worth_completing(self) -> bool:
+        """One element is loaded whatever its size, or it could never be shrunk or deleted."""
+        return self.partial and (len(self.sizes) == 1 or sum(self.sizes) <= LOADED_BYTES)
+
     def neighbourhoods(self, needs: Mapping[GraphKey, Needs]) -> dict[GraphKey, Neighbourhood]:
         revisions = {head.key: head.revision for head in self.heads}
         neighbourhoods = {
@@ -70,6 +87,8 @@ class Loaded(Struct):
                 neighbourhood.elements[found.kind, found.id] = found.value
                 for node in found.value.endpoints:
                     neighbourhood.edges_at.get(node, set()).add(found.id)
+            elif found.needed:
+                neighbourhood.unread.add((found.kind, found.id))
         for edge in self.incident:
             neighbourhoods[edge.project, edge.graph].edges_at[edge.node].add(edge.id)
         return neighbourhoods
@@ -89,13 +108,15 @@ class Locked(Loaded):
 def _loaded() -> list[Label[Any]]:
     wanted = given("wanted", *elements.primary_key, Column("largest", Integer))
     value = case((elements.c.size <= wanted.c.largest, elements.c.value)).label("value")
-    found = lookup(elements, wanted, *elements.primary_key, elements.c.size, value)
-    # One edge that no change names is enough to keep a node from being deleted, however many it has.
+    needed = (wanted.c.largest > 0).label("needed")
+    found = lookup(elements, wanted, *elements.primary_key, elements.c.size, needed, value)
+    # One edge that no change names is enough to keep a node from being deleted, and a hub has millions.
     doomed = given("doomed", *graphs.primary_key, terms.c.id, terms.c.term)
     named = given("wanted", *elements.primary_key)
     edges = select(named.c.project, named.c.graph, named.c.id).where(named.c.kind == constant("edge"))
     unnamed = tuple_(doomed.c.project, doomed.c.graph, terms.c.id).not_in(edges)
-    first = select(terms.c.id).where(terms.c.term == doomed.c.term, unnamed).order_by(terms.c.id).limit(ONE).lateral()
+    others = select(terms.c.id).where(terms.c.term == doomed.c.term, unnamed).order_by(terms.c.id)
+    first = others.limit(bindparam("edges", type_=Integer)).lateral()
     incident = select(doomed.c.project, doomed.c.graph, doomed.c.id.label("node"), first.c.id).join(first, true())
     parts = {"heads": lookup(graphs, "graphs"), "found": found, "incident": incident}
     return [*(as_array(rows).label(name) for name, rows in parts.items()), func.clock_timestamp().label("at")]
@@ -109,25 +130,41 @@ _LOCK = Query(
 )
 
 
-async def lock(tx: Transaction, tickets: str, needs: Mapping[GraphKey, Needs]) -> Locked:
-    """Locks the receipts and then the graphs, and loads what is needed."""
+async def lock(tx: Transaction, tickets: str, needs: Mapping[GraphKey, Needs], shared: bool) -> Locked:
+    """Locks the receipts and then the graphs, and loads what is needed. `shared` is for several changes at once."""
     parameters = _parameters(needs) | {"tickets": tickets}
     locked = await _LOCK.one(tx, **parameters)
-    return await _LOCK.one(tx, **parameters) if locked.outdated else locked
+    if locked.outdated:
+        locked = await _LOCK.one(tx, **parameters)
+    if shared and sum(locked.sizes) > limits.BODY_BYTES:
+        raise TooMuchTogether
+    return await _LOCK.one(tx, **_parameters(needs, _ANY_SIZE), tickets=tickets) if locked.worth_completing else locked
 
 
-def _parameters(needs: Mapping[GraphKey, Needs], largest: int = _ANY_SIZE) -> dict[str, str]:
+async def neighbourhood_of(tx: Transaction, key: GraphKey, operations: Sequence[Operation]) -> Neighbourhood:
+    """For reading only, in one snapshot."""
+    needs = needs_of([(key, operations)])
+    loaded = await _LOAD.one(tx, **_parameters(needs))
+    if loaded.worth_completing:
+        loaded = await _LOAD.one(tx, **_parameters(needs, _ANY_SIZE))
+    return loaded.neighbourhoods(needs)[key]
+
+
+def _parameters(needs: Mapping[GraphKey, Needs], largest: int | None = None) -> dict[str, Any]:
+    """Sizes are unknown until they are read, so by default each element gets an equal share of what is safe to load."""
+    largest = largest or limits.BODY_BYTES // max(1, sum(len(need.elements) for need in needs.values()))
     wanted: list[tuple[str, str, Kind, str, int]] = []
     doomed = []
     for (project, graph), need in needs.items():
         wanted += [(project, graph, kind, id, largest) for kind, id in need.elements]
         wanted += [(project, graph, "node", id, 0) for id in need.endpoints if ("node", id) not in need.elements]
         doomed += [(project, graph, id, term(project, graph, "node", id)) for id in need.deleted_nodes]
-    return {"graphs": keys_of(needs), "wanted": packed(wanted), "doomed": packed(doomed)}
+    edges = min(EDGES_NAMED, 1 + _EDGES_LOADED // max(1, len(doomed)))
+    return {"graphs": keys_of(needs), "wanted": packed(wanted), "doomed": packed(doomed), "edges": edges}
 
 
 async def neighbourhoods_of(
-    tx: Transaction, asked: Sequence[tuple[GraphKey, Sequence[Operation]]], largest: int = _ANY_SIZE
+    tx: Transaction, asked: Sequence[tuple[GraphKey, Sequence[Operation]]], largest: int
 ) -> list[Neighbourhood]:
     """For reading only: operations on the same graph share one. Of an element past `largest`, only the size is read."""
     needs = needs_of(asked)

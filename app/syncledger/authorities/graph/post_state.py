@@ -41,7 +41,9 @@ def _histories() -> Select[*tuple[Any, ...]]:
     # An element that the revision left as it was has no version there. It stayed so until its next one, or until now.
     following = of(versions, versions.c.before).where(revision >= ours).order_by(revision)
     before = case(
-        (exists(following), following.scalar_subquery()), else_=of(elements, elements.c.value).scalar_subquery()
+        (exists(following), following.scalar_subquery()),
+        # Not without a revision: the change may have been refused because these hold too much to load.
+        (ours.is_not(None), of(elements, elements.c.value).scalar_subquery()),
     )
     return select(
         keys.c.kind,

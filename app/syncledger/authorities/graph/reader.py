@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import ScalarSelect, Select, bindparam, func, select, true
 
 from syncledger.authorities.graph.elements import Element, Kind, Operation, Ref
-from syncledger.authorities.graph.loading import Head, neighbourhoods_of
+from syncledger.authorities.graph.loading import Head, neighbourhood_of
 from syncledger.authorities.graph.rules import Neighbourhood
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import term
@@ -123,7 +123,7 @@ class GraphReader:
 
     async def neighbourhood(self, project: str, graph: str, operations: Sequence[Operation]) -> Neighbourhood:
         async with self.database.read() as tx:
-            return (await neighbourhoods_of(tx, [((project, graph), operations)]))[0]
+            return await neighbourhood_of(tx, (project, graph), operations)
 
     async def before_images(
         self, project: str, graph: str, revision: int, refs: Iterable[Ref]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from typing import Literal
 
 import msgspec
@@ -16,8 +17,18 @@ from syncledger.authorities.graph.elements import (
     fingerprint_or_none,
     result_of,
 )
+from syncledger.domain.outcomes import NOT_REFRESHABLE, Refusal
+from syncledger.domain.problems import GraphBaselineChanged
 from syncledger.domain.proposals import Baseline
-from syncledger.domain.values import fingerprint_of
+from syncledger.domain.values import canonical, fingerprint_of
+
+ELEMENT_BYTES = 16 * 1024 * 1024
+# What one change may load. Twice what it may name when filed: a compensation also names what its original added.
+LOADED_BYTES = 2 * ELEMENT_BYTES
+EDGES_NAMED = 10  # of those that keep a node from being deleted
+
+_TOO_LARGE = "it would grow past 16 MiB. Keep large values outside the graph, or spread them over several elements"
+_TOO_MUCH = "The elements that this names have grown past 32 MiB together. Split the proposal."
 
 
 class Expected(Struct, frozen=True, omit_defaults=True):
@@ -50,7 +61,8 @@ class Transition(Struct, frozen=True):
 class Objection(Struct, frozen=True):
     pointer: str
     detail: str
-    hopeless: bool = False  # no other decision could make way for it, so it is refused when filed
+    hopeless: bool = False  # it is refused when filed
+    refreshable: bool = False  # the same operations on today's baseline would not meet it
 
 
 @dataclass(slots=True)
@@ -78,8 +90,9 @@ class Neighbourhood:
     revision: int
     elements: dict[Ref, Element]
     nodes: set[str]  # known to exist
-    edges_at: dict[str, set[str]]  # for nodes to delete: their edges that the changes name, and one other
+    edges_at: dict[str, set[str]]  # for nodes to delete: their edges that the changes name, and a few others
     sizes: dict[Ref, int] = field(default_factory=dict)  # as stored
+    unread: set[Ref] = field(default_factory=set)  # stored, but too large to load with the rest
 
     def sizes_under(self, operations: Iterable[Operation]) -> list[int]:
         """Of the stored elements that these would overwrite."""
@@ -122,11 +135,15 @@ def judge(
     change: GraphChange, graph: Neighbourhood, exact_revision: int | None = None
 ) -> tuple[dict[Ref, Transition], list[Objection]]:
     """Each named element before and after, and every reason why the change may not be applied."""
+    steps_of = by_element(change.operations)
+    if graph.unread and not graph.unread.isdisjoint(steps_of):
+        return {}, [Objection("/changes/graph", _TOO_MUCH, hopeless=True)]
+
     objections = []
     if exact_revision is not None and graph.revision != exact_revision:
-        objections.append(Objection("/baseline", f"The graph is at revision {graph.revision}, not {exact_revision}."))
+        detail = f"The graph is at revision {graph.revision}, not {exact_revision}."
+        objections.append(Objection("/baseline", detail, refreshable=True))
 
-    steps_of = by_element(change.operations)
     transitions = {}
     for ref, steps in steps_of.items():
         before = graph.elements.get(ref)
@@ -139,7 +156,9 @@ def judge(
         after = result_of(steps, before)
         transitions[ref] = Transition(before, after)
         if moved := _moved(change.expected[ref[0]][ref[1]], before, after):
-            objections.append(_objection(steps[0], moved))
+            objections.append(_objection(steps[0], moved, refreshable=True))
+        if _outgrows(before, after):
+            objections.append(_objection(steps[-1], _TOO_LARGE, hopeless=True))
 
     # Judged on the result, so the order of a proposal's operations on different elements does not matter.
     for (kind, id), transition in transitions.items():
@@ -151,9 +170,16 @@ def judge(
                     objections.append(_objection(steps_of[kind, id][-1], fault, f"/{end}", hopeless=True))
         elif kind == "node" and transition.after is None:
             left = (edge for edge in graph.edges_at.get(id, ()) if ("edge", edge) not in transitions)
-            if edge := min(left, default=None):
-                objections.append(_objection(steps_of[kind, id][-1], f"the node still has the edge {edge!r}"))
+            if edges := ", ".join(map(repr, nsmallest(EDGES_NAMED, left))):
+                fault = f"the node still has edges, including {edges}. File a proposal that deletes its edges too"
+                objections.append(_objection(steps_of[kind, id][-1], fault))
     return transitions, objections
+
+
+def refusal_for(objections: Sequence[Objection]) -> Refusal:
+    """One that would outlast a refresh comes first, or the advice would be to refresh in vain."""
+    worst = min(objections, key=lambda each: each.refreshable)
+    return Refusal("stale", GraphBaselineChanged.code, worst.detail, None if worst.refreshable else NOT_REFRESHABLE)
 
 
 def inverse(operations: Sequence[Operation], transitions: Mapping[Ref, Transition]) -> list[Operation]:
@@ -195,7 +221,13 @@ def _moved(expected: Expected, before: Element | None, after: Element | None) ->
     return None
 
 
-def _objection(step: tuple[int, Operation], fault: str, field: str = "", hopeless: bool = False) -> Objection:
+def _outgrows(before: Element | None, after: Element | None) -> bool:
+    """An element that is already past the limit may still shrink."""
+    size = len(canonical(after))
+    return size > ELEMENT_BYTES and size > len(canonical(before))
+
+
+def _objection(step: tuple[int, Operation], fault: str, field: str = "", **outlook: bool) -> Objection:
     index, operation = step
     detail = f"Graph operation {index + 1} ({operation.op} {operation.id!r}): {fault}."
-    return Objection(f"/changes/graph/{index}{field}", detail, hopeless)
+    return Objection(f"/changes/graph/{index}{field}", detail, **outlook)
