@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 from abc import ABC, abstractmethod
+from annotationlib import Format, get_annotations
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from copy import copy
 from functools import wraps
@@ -21,7 +23,8 @@ import httpx
 
 from syncledger.client.failures import NotConfigured, noted
 from syncledger.client.requests import Listing, Request
-from syncledger.client.wire import encode, query_string, segment
+from syncledger.client.wire import as_text, encode, query_string, segment
+from syncledger.domain.idempotency import as_header
 from syncledger.domain.problems import InvalidRequest
 
 if TYPE_CHECKING:
@@ -47,10 +50,10 @@ class Routes(ABC):
         return "/v1/projects/" + "/".join(map(segment, (self.project_id, *steps)))
 
     @abstractmethod
-    def _send(self, request: Request[Any]) -> Any: ...
+    def _send(self, request: Request[Any], view: str = "") -> Any: ...
 
     @abstractmethod
-    def _items(self, listing: Listing[Any]) -> Any: ...
+    def _items(self, listing: Listing[Any], view: str) -> Any: ...
 
 
 class Connection[Http: (httpx.Client, httpx.AsyncClient)](Routes):
@@ -90,7 +93,7 @@ class Connection[Http: (httpx.Client, httpx.AsyncClient)](Routes):
         if request.body is not None:
             headers["Content-Type"] = "application/json"
         if request.idempotency_key:
-            headers["Idempotency-Key"] = segment(request.idempotency_key)  # a header holds ASCII only
+            headers["Idempotency-Key"] = as_header(as_text(request.idempotency_key))
         try:
             url = httpx.URL(self.url + request.path + query_string(request.query))
         except httpx.InvalidURL:  # all is escaped, so only its length can be wrong
@@ -135,21 +138,28 @@ class _Paged[**P, Answer](Protocol):
     def __get__(self, client: AsyncClient, owner: object) -> Callable[P, AsyncIterator[Answer]]: ...
 
 
+def _view_of(describe: Callable[..., object]) -> str:
+    """The X of `-> Request[X]`. Only its name: importing a view would load the server."""
+    return re.split(r"[][]", get_annotations(describe, format=Format.STRING)["return"])[1]
+
+
 def call[**P, T](describe: Callable[Concatenate[Any, P], Request[T]]) -> _Call[P, T]:
     """The method returns the answer on a Client, and an awaitable of it on an AsyncClient."""
+    view = _view_of(describe)
 
     @wraps(describe)
     def method(self: Routes, /, *args: P.args, **options: P.kwargs) -> Any:
-        return self._send(describe(self, *args, **options))
+        return self._send(describe(self, *args, **options), view)
 
     return cast("_Call[P, T]", method)
 
 
 def paged[**P, T](describe: Callable[Concatenate[Any, P], Listing[T]]) -> _Paged[P, T]:
     """The method returns an iterator over all pages' items; on an AsyncClient, an asynchronous one."""
+    view = _view_of(describe)
 
     @wraps(describe)
     def method(self: Routes, /, *args: P.args, **options: P.kwargs) -> Any:
-        return self._items(describe(self, *args, **options))
+        return self._items(describe(self, *args, **options), view)
 
     return cast("_Paged[P, T]", method)

@@ -15,6 +15,7 @@ from syncledger.client.proposing import Proposing
 from syncledger.client.reading import Reading
 from syncledger.client.requests import Listing, Request
 from syncledger.client.resending import Resending
+from syncledger.client.times import with_times
 from syncledger.client.wire import decode
 from syncledger.domain.problems import Problem
 
@@ -45,18 +46,18 @@ class Client(Connection[httpx.Client], Proposing, Reading, Deciding, Administeri
         finally:
             hooks.remove(responses.append)
 
-    def _send(self, request: Request[Any]) -> Any:
+    def _send(self, request: Request[Any], view: str = "") -> Any:
         built, resending = self._build(request), Resending(request, self.url, self._resends)
         while True:
             response = None
             try:
-                return decode(response := self._http.send(built))
+                return with_times(decode(response := self._http.send(built)), view)
             except (Problem, httpx.RequestError) as failure:
                 time.sleep(resending.pause_after(failure, response))
 
-    def _items(self, listing: Listing[Any]) -> Iterator[Any]:
+    def _items(self, listing: Listing[Any], view: str) -> Iterator[Any]:
         while listing.request:
-            yield from listing.take(self._send(listing.request))
+            yield from with_times(listing.take(self._send(listing.request)), view)
             time.sleep(listing.pause)
 
 
@@ -75,18 +76,18 @@ class AsyncClient(Connection[httpx.AsyncClient], Proposing, Reading, Deciding, A
         if self._owns_http:
             await self._http.aclose()
 
-    async def _send(self, request: Request[Any]) -> Any:
+    async def _send(self, request: Request[Any], view: str = "") -> Any:
         built, resending = self._build(request), Resending(request, self.url, self._resends)
         while True:
             response = None
             try:
                 async with self._turns:
-                    return decode(response := await self._http.send(built))
+                    return with_times(decode(response := await self._http.send(built)), view)
             except (Problem, httpx.RequestError) as failure:
                 await asyncio.sleep(resending.pause_after(failure, response))
 
-    async def _items(self, listing: Listing[Any]) -> AsyncIterator[Any]:
+    async def _items(self, listing: Listing[Any], view: str) -> AsyncIterator[Any]:
         while listing.request:
-            for item in listing.take(await self._send(listing.request)):
+            for item in with_times(listing.take(await self._send(listing.request)), view):
                 yield item
             await asyncio.sleep(listing.pause)
