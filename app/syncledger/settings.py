@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
+from ipaddress import ip_address
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -76,11 +77,19 @@ def _secretly(check: Callable[[str], str]) -> AfterValidator:
     return AfterValidator(lambda secret: SecretStr(check(secret.get_secret_value())))
 
 
+def is_protected(url: str) -> bool:
+    """Whether what is sent there is encrypted, or never leaves this machine."""
+    parts = urlsplit(url)
+    if parts.scheme != "http":
+        return parts.scheme == "https" and bool(parts.hostname)
+    with suppress(ValueError):
+        return ip_address(parts.hostname or "").is_loopback
+    return parts.hostname == "localhost"
+
+
 def tamper_proof_url(url: str) -> str:
     """Whoever could change the issuer's keys on their way here could sign in as anyone."""
-    parts = urlsplit(url)
-    on_loopback = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
-    if not (on_loopback or (parts.scheme == "https" and parts.hostname)):
+    if not is_protected(url):
         raise ValueError("must be an https:// address, or an http:// one on loopback")
     return url
 
@@ -91,6 +100,13 @@ def _origins(listed: str | list[str]) -> list[str]:
     if not all(re.fullmatch(r"[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", origin) for origin in origins):
         raise ValueError("must be origins such as https://app.example.com, separated by commas, with no path or '*'")
     return [re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", origin) for origin in origins]
+
+
+def _scopes(listed: str | list[str]) -> list[str]:
+    scopes = listed.replace(",", " ").split() if isinstance(listed, str) else listed
+    if not all(re.fullmatch(r"[!#-\[\]-~]+", scope) for scope in scopes):
+        raise ValueError("must be OAuth scopes, separated by spaces: ASCII, with no quotes or backslashes")
+    return scopes
 
 
 def _needs_extra(extra: str, module: str) -> AfterValidator:
@@ -154,6 +170,7 @@ class Settings(ProcessSettings):
     foundation_token: BearerKey | None = None
     graph_url: PostgresUrl | None = None
     authorities: Annotated[dict[Annotated[str, AfterValidator(authority_name)], Remote], NoDecode] = {}
+    private_network: bool = False
     admin_key: BearerKey | None = None
     ledger_timeout: Seconds = 5
     claim_seconds: float = Field(default=30, le=86_400)
@@ -162,10 +179,13 @@ class Settings(ProcessSettings):
     max_streams: int = Field(default=500, ge=0)
     oidc_issuer: Annotated[str, AfterValidator(tamper_proof_url)] | None = None
     oidc_audience: str | None = None
+    oidc_subject_claim: str = "sub"
+    oidc_accept_id_tokens: bool = False
     oidc_refresh_seconds: Seconds = 300
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []
     public_url: Annotated[str, AfterValidator(http_url)] | None = None
     mcp: Annotated[bool, _needs_extra("mcp", "mcp")] = False
+    mcp_scopes: Annotated[list[str], NoDecode, BeforeValidator(_scopes)] = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -181,6 +201,17 @@ class Settings(ProcessSettings):
             self.claim_seconds = max(self.claim_seconds, shortest_claim)
         if not self.claim_seconds >= shortest_claim:
             raise ValueError(f"{PREFIX}CLAIM_SECONDS must be at least three times {PREFIX}AUTHORITY_TIMEOUT")
+        return self
+
+    @model_validator(mode="after")
+    def _tokens_travel_safely(self) -> Self:
+        remotes = {f"AUTHORITIES__{name.upper()}__URL": remote for name, remote in self.authorities.items()}
+        for variable, remote in (remotes | {"FOUNDATION_URL": self.remote_foundation}).items():
+            if remote and not (self.private_network or is_protected(remote.url)):
+                raise ValueError(
+                    f"{PREFIX}{variable} would send its token unencrypted; "
+                    f"use https://, or set {PREFIX}PRIVATE_NETWORK=true if nobody else can read that network"
+                )
         return self
 
     @property

@@ -12,7 +12,7 @@ from syncledger.workflow.service import Service
 from tests.commands.terminal import run
 from tests.support.project import Project, memory, node
 from tests.support.remote import ROOT, sample
-from tests.support.stranger import TOKEN, Stranger
+from tests.support.stranger import NAME, TOKEN, Stranger
 
 
 @pytest.fixture
@@ -35,6 +35,27 @@ def test_the_example_passes(stack, http):
 def test_an_authority_with_none_of_our_code_passes(project, note):
     with Stranger() as stranger:
         assert "Pass --refused" in checked(project, stranger.url, TOKEN, "--sample", note)
+
+
+def checking_the_name(stranger, accepted):
+    def health(handler, answer):
+        handler.send(answer, 200 if handler.headers["Syncledger-Authority"] in accepted else 403)
+
+    stranger.replies["health"] = health
+
+
+def test_an_authority_that_insists_on_its_name_is_given_it(project, note):
+    with Stranger() as stranger:
+        assert "is 'notes', not 'x'" in checked(project, stranger.url, TOKEN, "--sample", note, "--name", "x", exit=1)
+        checking_the_name(stranger, [NAME])
+        assert "with --name" in checked(project, stranger.url, TOKEN, "--sample", note, exit=4)
+        assert "FAIL" not in checked(project, stranger.url, TOKEN, "--sample", note, "--name", NAME)
+
+
+def test_the_token_is_not_sent_in_the_clear(project, tmp_path):
+    url, missing = "http://search.invalid", tmp_path / "missing.json"  # so that neither run can get as far as sending
+    assert "unencrypted" in checked(project, url, TOKEN, "--sample", missing, exit=2)
+    assert "cannot read" in checked(project, url, TOKEN, "--sample", missing, "--private-network", exit=2)
 
 
 def test_an_authority_with_no_fence_fails(project, note):

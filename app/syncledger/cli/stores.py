@@ -33,9 +33,15 @@ def check(
     ],
     token: Annotated[str, typer.Option(envvar="SYNCLEDGER_AUTHORITY_TOKEN")],
     refused: Annotated[Path | None, typer.Option(help="A JSON change that its own rules refuse.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The authority's name, as in the service's settings. By default it is asked.")
+    ] = None,
+    private_network: Annotated[
+        bool, typer.Option(envvar="SYNCLEDGER_PRIVATE_NETWORK", help="Allow an http:// URL beyond loopback.")
+    ] = False,
     project: str = "conformance",
     scope: str = "default",
     timeout: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds for each call.")] = 5,
 ) -> None:
     """Check that an authority keeps the protocol's promises. It really applies the sample, so use a test database."""
-    checking.check(url, token, sample, refused, project, scope, timeout)
+    checking.check(checking.Target(url, token, name, private_network), sample, refused, project, scope, timeout)
