@@ -7,14 +7,14 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from syncledger.domain.problems import IssuerUnavailable, Unauthenticated
 from syncledger.workflow import issuer as ours
-from syncledger.workflow.tokens import Tokens
+from syncledger.workflow.tokens import Rules, Tokens
 from tests.support.certificates import Signer
 from tests.support.issuer import AUDIENCE, Issuer
 
 
 def verifier(issuer):
     """It fetches the keys anew for each token."""
-    tokens = Tokens(ours.Issuer(issuer.url, refresh_seconds=0), AUDIENCE)
+    tokens = Tokens(ours.Issuer(issuer.url, refresh_seconds=0), Rules(AUDIENCE))
     return lambda token: asyncio.run(tokens.verify(token)).subject
 
 

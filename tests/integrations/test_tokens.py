@@ -46,6 +46,9 @@ def test_a_token_names_its_subject(issuer, me, unusual):
         ({"key": new_key()}, "wrong signature"),
         ({"header": {"kid": "unknown"}}, "does not publish"),
         *(({"sub": sub}, "malformed") for sub in ("", 7, "a\x00", "\ud800", "a" * 508)),
+        ({"nonce": "n"}, "ID token"),
+        ({"header": {"typ": "logout+jwt"}}, "another purpose"),
+        ({"cnf": {"jkt": "t"}}, "bound to"),
         ({"exp": "soon"}, "malformed"),
         ({"iss": ["a"]}, "another issuer"),
         ({"padding": "a" * 16_384}, "malformed"),
@@ -61,6 +64,13 @@ def test_a_flawed_token_is_refused_with_the_reason(stack, issuer, me, flaw, told
 @pytest.mark.parametrize("token", ["..", "a.b.c", "W10.W10.", "e30.e30."])
 def test_what_only_looks_like_a_token_is_refused(me, token):
     assert me(token).status_code == 401
+
+
+def test_the_next_holder_of_an_address_inherits_no_roles(replica, issuer, project, me):
+    url = replica(OIDC_SUBJECT_CLAIM="uid").url
+    project.put("/members/oidc:00u1", {"roles": ["reviewer"]}, expect=201)
+    first, second = (me(issuer.token("ada@example.com", uid=uid), url).json() for uid in ("00u1", "00u2"))
+    assert (first["roles"], second["roles"]) == ({project.id: ["reviewer"]}, {})
 
 
 def test_an_admin_key_may_look_like_a_token(replica, me):
