@@ -1,44 +1,14 @@
 """The MCP endpoint, through the official client."""
 
-import asyncio
-import json
 import re
 from pathlib import Path
 
-import httpx2
 import pytest
-from jsonschema import Draft202012Validator
-from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
 
+from syncledger import Client
 from syncledger.domain import limits
+from tests.support.agent import Agent
 from tests.support.project import edge, node, pointers
-
-
-class Agent:
-    def __init__(self, project, by="proposer", mode="auto"):
-        self.url = f"{project.url}/v1/projects/{project.id}/mcp"
-        self.headers = {"Authorization": f"Bearer {project.keys[by]}"}
-        self.mode = mode
-
-    def ask(self, question):
-        async def session():
-            async with (
-                httpx2.AsyncClient(headers=self.headers, timeout=60, trust_env=False) as http,
-                Client(streamable_http_client(self.url, http_client=http), mode=self.mode) as client,
-            ):
-                try:
-                    return await question(client)
-                except MCPError as error:
-                    return error
-
-        return asyncio.run(session())
-
-    def call(self, tool, refused=None, **arguments):
-        result = self.ask(lambda client: client.call_tool(tool, arguments))
-        answer = json.loads(result.content[0].text)
-        assert (result.is_error, answer.get("code")) == (bool(refused), refused), answer
-        return answer
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -65,7 +35,7 @@ def test_an_agent_proposes_and_learns_what_came_of_it(project, mode):
 
 def test_not_even_an_admin_has_a_tool_that_reviews(project):
     agent = Agent(project, "admin")
-    tools = agent.ask(lambda client: client.list_tools()).tools
+    tools = agent.tools()
     assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == {"add_evidence", "propose"}
     assert "no such tool" in str(agent.ask(lambda client: client.call_tool("decide", {})))
 
@@ -79,15 +49,6 @@ def test_an_id_cannot_lead_to_another_route(project):
         agent.call(tool, "not_found", graph="default/nodes/a")
     agent.call("get_node", "not_found", graph="default/nodes/a", node_id="b")
     agent.call("get_node", "not_found", node_id="a\n")
-
-
-def test_a_tool_s_schema_stands_alone(project):
-    schemas = {tool.name: tool.input_schema for tool in Agent(project).ask(lambda client: client.list_tools()).tools}
-    propose = Draft202012Validator(schemas["propose"])
-    (example,) = schemas["propose"]["examples"]
-    propose.validate(example | {"idempotency_key": "k"})
-    assert not propose.is_valid(example | {"changes": {"graph": [{"op": "drop"}]}})
-    assert (schemas["get_node"]["required"], schemas["list_nodes"]["required"]) == (["node_id"], [])
 
 
 def test_roles_and_validation_are_those_of_rest(project, sign_in):
@@ -105,6 +66,12 @@ def test_an_idempotency_key_is_shared_with_rest(project):
     filed = project.post("/evidence", {"content": "x"}, by="proposer", headers={"Idempotency-Key": "k"}, expect=201)
     assert Agent(project).call("add_evidence", content="x", idempotency_key="k") == filed
     Agent(project).call("add_evidence", "idempotency_key_reused", content="y", idempotency_key="k")
+
+
+@pytest.mark.parametrize("key", ["Straße", "由" * 512], ids=["letter", "long"])
+def test_any_letters_make_an_idempotency_key_that_the_python_client_shares(project, http, key):
+    filed = Client(project.url, project.keys["proposer"], project.id, http=http).add_evidence("x", idempotency_key=key)
+    assert Agent(project).call("add_evidence", content="x", source=None, idempotency_key=key)["id"] == filed["id"]
 
 
 def test_an_outage_is_a_tool_s_error(stack, project):

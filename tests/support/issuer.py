@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -19,7 +20,13 @@ class Issuer(LoopbackServer):
 
     def __init__(self, tls=None):
         super().__init__(_Handler, tls)
-        self.discovery = {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
+        self.discovery = {
+            "issuer": self.url,
+            "jwks_uri": f"{self.url}/keys",
+            **{f"{step}_endpoint": f"{self.url}/{step}" for step in ("registration", "authorization", "token")},
+            "response_types_supported": ["code"],
+            "code_challenge_methods_supported": ["S256"],
+        }
         self.settings = {"OIDC_ISSUER": self.url, "OIDC_AUDIENCE": AUDIENCE}
         self.published, self.fetches, self.fault = [], 0, None
         self.closing = threading.Event()
@@ -60,10 +67,26 @@ class _Handler(BaseHTTPRequestHandler):
             issuer.closing.wait()
             return
         document = {"/.well-known/openid-configuration": issuer.discovery, "/keys": {"keys": issuer.published}}
+        if self.path not in document:
+            self.send_error(404)
+            return
         body = b"<html>" if issuer.fault == "garbage" else json.dumps(document[self.path]).encode()
         self.send_response(500 if issuer.fault == "error" else 200)
         self.end_headers()
         self.wfile.write(body)
+
+    def do_POST(self):
+        """Registers any client, and takes an authorization code for the name of whoever signed in."""
+        asked = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        if self.path == "/registration":
+            status, answer = 201, json.loads(asked) | {"client_id": "host"}
+        else:
+            token = self.server.token(dict(parse_qsl(asked))["code"], client_id="host")
+            status, answer = 200, {"access_token": token, "token_type": "Bearer"}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
 
     def log_message(self, *_):
         pass

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from syncledger.client.clients import AsyncClient, Client
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-# The service drops a connection after five idle seconds, and a request that races that would be in doubt.
+# A proxy may drop a connection after a few idle seconds, and a request that races that would be in doubt.
 _KEEPALIVE_SECONDS = 2
 
 

@@ -10,9 +10,11 @@ from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from syncledger.api.dependencies import Viewer
+from syncledger.api.mcp.arguments import ArgumentReader
+from syncledger.api.mcp.authorization import ENDPOINT, METADATA, McpRoute, resource_metadata
 from syncledger.api.mcp.relay import relay
 from syncledger.api.mcp.tools import INSTRUCTIONS, call_tool, list_tools
-from syncledger.api.routing import PROJECT, Call, Route
+from syncledger.api.routing import Call
 from syncledger.domain import limits
 
 
@@ -28,10 +30,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-routes = APIRouter(prefix=PROJECT, route_class=Route, lifespan=_lifespan, include_in_schema=False)
-
-
-@routes.post("/mcp")
 async def exchange(call: Call, actor: Viewer, message: dict[str, Any]) -> Response:
     """Asking for `message` has the body read under the same limits as any other."""
+    match message:
+        # Some hosts pass on the model's text without parsing it.
+        case {"method": "tools/call", "params": {"arguments": str(text)} as params}:
+            params["arguments"] = ArgumentReader().json_in(text or "{}", ("params", "arguments"))
     return await relay(call.app.state.mcp.handle_request, call.scope, msgspec.json.encode(message))
+
+
+routes = APIRouter(lifespan=_lifespan, include_in_schema=False)
+routes.add_api_route(ENDPOINT, exchange, methods=["POST"], route_class_override=McpRoute)
+routes.add_api_route(METADATA + ENDPOINT, resource_metadata)

@@ -1,8 +1,8 @@
 """A REST operation as a tool sees it: one flat object of arguments, read off the OpenAPI description."""
 
-import json
 import re
-from functools import cache
+from collections.abc import Awaitable, Callable
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -10,13 +10,20 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 
 from syncledger.api.mcp.relay import relay
-from syncledger.api.naming import SCHEMAS, Schema
+from syncledger.api.mcp.schemas import inlined
+from syncledger.api.naming import Schema
 from syncledger.api.parsing import pointer_to
-from syncledger.api.replies import problem_reply
-from syncledger.domain.problems import InvalidRequest
+from syncledger.domain.idempotency import as_header
+from syncledger.domain.problems import refuse_if_any
 
+Ask = Callable[[str, dict[str, Any]], Awaitable[bytes]]
 _IDEMPOTENCY_KEY = "idempotency_key"
 _PATH_DEFAULTS = {"graph": "default"}
+
+
+class Refused(Exception):
+    def __init__(self, problem: bytes) -> None:
+        self.problem = problem
 
 
 class Operation:
@@ -27,34 +34,33 @@ class Operation:
         self._described = described
         self._schemas = schemas
 
-    def input_schema(self) -> Schema:
-        schema: Schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
-        if body := self._described.get("requestBody"):
-            schema |= self._schemas[body["content"]["application/json"]["schema"]["$ref"].removeprefix(SCHEMAS)]
-        properties, required = dict(schema["properties"]), list(schema["required"])
+    @cached_property
+    def schema(self) -> Schema:
+        body = self._described.get("requestBody")
+        fields = inlined(body["content"]["application/json"]["schema"], self._schemas) if body else {}
+        properties, required = dict(fields.get("properties", {})), list(fields.get("required", []))
         for parameter in self._described["parameters"]:
-            name = parameter["name"].lower().replace("-", "_")
+            name, schema = parameter["name"].lower().replace("-", "_"), inlined(parameter["schema"], self._schemas)
             if name in _PATH_DEFAULTS:
-                properties[name] = parameter["schema"] | {"default": _PATH_DEFAULTS[name]}
+                properties[name] = schema | {"default": _PATH_DEFAULTS[name]}
             elif name != "project":
-                properties[name] = parameter["schema"]
+                properties[name] = schema
                 required += [name] * parameter["required"]
-        return _self_contained(schema | {"properties": properties, "required": required}, self._schemas)
+        return {"type": "object", "properties": properties, "required": required}
 
     async def call(self, caller: Request, arguments: dict[str, Any]) -> Response:
         """With the caller's credential, in the project that they connected to."""
         rest = dict(arguments)
         in_path = {name: rest.pop(name, _PATH_DEFAULTS.get(name)) for name in self._in_path}
-        if missing := [name for name, value in in_path.items() if value in (None, "")]:
-            return problem_reply(InvalidRequest.listing((pointer_to((name,)), "Field required.") for name in missing))
+        refuse_if_any((pointer_to((name,)), "Field required.") for name, value in in_path.items() if value is None)
         headers = {"authorization": caller.headers["authorization"], "content-type": "application/json"}
         if self.method == "GET":
-            query, body = urlencode({name: value for name, value in rest.items() if value is not None}), b""
+            query, body = urlencode(rest), b""
         else:
-            if (key := rest.pop(_IDEMPOTENCY_KEY, None)) is not None:
-                headers["idempotency-key"] = str(key)
+            if key := rest.pop(_IDEMPOTENCY_KEY, None):
+                headers["idempotency-key"] = key if key.isascii() else as_header(key)
             query, body = "", msgspec.json.encode(rest)
-        escaped = {name: quote(str(value), safe="") for name, value in in_path.items()}
+        escaped = {name: quote(value, safe="") for name, value in in_path.items()}
         path = self._path.format(project=caller.path_params["project"], **escaped)
         scope = {
             **{name: caller.scope[name] for name in ("type", "asgi", "http_version", "scheme", "server", "client")},
@@ -77,13 +83,8 @@ def operations_of(app: FastAPI) -> dict[str, Operation]:
     }
 
 
-def _self_contained(schema: Schema, schemas: dict[str, Schema]) -> Schema:
-    """Brings along the schemas that it refers to."""
-    used: dict[str, Schema] = {}
-    while True:
-        text = json.dumps(schema | {"$defs": used})
-        missing = set(re.findall(SCHEMAS + r"(\w+)", text)) - used.keys()
-        if not missing:
-            contained: Schema = json.loads(text.replace(SCHEMAS, "#/$defs/"))
-            return contained
-        used |= {name: schemas[name] for name in sorted(missing)}
+async def ask(caller: Request, operation_id: str, arguments: dict[str, Any]) -> bytes:
+    answer = await operations_of(caller.app)[operation_id].call(caller, arguments)
+    if answer.status_code >= 400:
+        raise Refused(bytes(answer.body))
+    return bytes(answer.body)
