@@ -58,3 +58,18 @@ def test_it_is_kept_if_the_server_takes_no_other(stack):
     address = urlsplit(url)
     limited = address._replace(netloc=f"{role}:{role}@{address.hostname}:{address.port}").geturl()
     assert backends_used(limited, "x", times=LARGE_MESSAGE + 1) == 1
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 8), ({"pool_size": 3}, 3)])
+def test_the_pool_has_its_size(stack, options, most):
+    async def backend(database):
+        async with database.read() as tx:
+            return (await ECHO.one(tx, text="", times=0))["pid"]
+
+    async def backends():
+        database = Database(tables.metadata, stack.store_urls["ledger"], timeout=60, **options)
+        used = await asyncio.gather(*(backend(database) for _ in range(100)))
+        await database.close()
+        return set(used)
+
+    assert len(asyncio.run(backends())) == most

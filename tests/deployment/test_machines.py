@@ -5,17 +5,15 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 
 from syncledger.db import database as stores
 from syncledger.db.failures import Cause, StoreFailure
-from syncledger.embedded.binaries import hand_over, server_account
-from syncledger.embedded.cluster import free_port
 from syncledger.workflow.service import SCHEMAS
 from tests.faults.chaos import set_mode, under_load
 from tests.faults.scenes import PATIENT, arm
+from tests.support.pooler import pooler
 from tests.support.project import Project
 from tests.support.stack import Database, Stack
 from tests.support.standby import Standby, query, with_host
@@ -40,32 +38,14 @@ def work_on(project, report, count=60):
         eventually(lambda goal=goal: len(report.reviewed) >= goal or report.halted.is_set(), within=120)
 
 
-def private_folder(stack, name):
-    (folder := stack.folder / name).mkdir(mode=0o700)
-    hand_over(folder)
-    return folder
-
-
 @pytest.fixture
 def pooled(stack, program):
     """Points the stack's settings at PgBouncer."""
-    folder, port = private_folder(stack, "pgbouncer"), free_port()
-    stores = {name: urlsplit(stack.store_urls[name]) for name in ("ledger", "foundation")}
-    password = stores["ledger"].password
-    (folder / "users").write_text(f'"syncledger" "{password}"\n')
-    (folder / "ini").write_text(
-        "[databases]\n"
-        + "".join(f"{name} = host=127.0.0.1 port={url.port} dbname=postgres\n" for name, url in stores.items())
-        + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = transaction\n"
-        + f"default_pool_size = 6\nmax_client_conn = 300\nauth_type = scram-sha-256\nauth_file = {folder}/users\n"
-    )
-    pooler = subprocess.Popen([program("pgbouncer"), "--quiet", folder / "ini"], cwd="/", **server_account())
-    stack.callback(pooler.wait)
-    stack.callback(pooler.kill)
-    stack.settings |= {
-        name: f"postgresql://syncledger:{password}@127.0.0.1:{port}/{store}" for name, store in URL_SETTINGS.items()
+    urls = {
+        store: stack.enter_context(pooler(program("pgbouncer"), stack.store_urls[store]))
+        for store in ("ledger", "foundation")
     }
-    eventually(lambda: query(stack.settings["DATABASE_URL"], "SELECT 1"))
+    stack.settings |= {name: urls[store] for name, store in URL_SETTINGS.items()}
 
 
 def test_three_replicas_and_two_executors_behind_pgbouncer(stack, pooled):
@@ -111,8 +91,7 @@ def test_both_databases_fail_over_to_their_standbys(stack):
         for store in ("foundation", "ledger")
     }
     for name, store in URL_SETTINGS.items():
-        both = with_host(stack.settings[name], standbys[store])
-        stack.settings[name] = both + "&target_session_attrs=read-write&connect_timeout=2"
+        stack.settings[name] = with_host(stack.settings[name], standbys[store])
     stack.add_replica(), stack.add_replica(), stack.add_executor()
 
     with under_load(stack) as (project, report):

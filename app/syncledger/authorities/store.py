@@ -33,7 +33,11 @@ from syncledger.domain.values import fingerprint, now
 
 log = logging.getLogger(__name__)
 
-_STANDINGS = {Cause.CREDENTIALS: "credentials_refused", Cause.SCHEMA: "schema_mismatch"}
+_STANDINGS = {
+    Cause.CREDENTIALS: "credentials_refused",
+    Cause.SCHEMA: "schema_mismatch",
+    Cause.NOT_DURABLE: "store_not_durable",
+}
 
 
 @dataclass(frozen=True, slots=True)

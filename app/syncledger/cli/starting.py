@@ -28,7 +28,7 @@ async def require_schema(store: str, url: str, timeout: float) -> None:
     try:
         await database.check()
     except StoreFailure as failure:
-        if failure.cause is Cause.SCHEMA:
+        if failure.cause in (Cause.SCHEMA, Cause.NO_DATABASE):
             raise CommandFailed(failure) from None
     finally:
         logging.disable(logging.NOTSET)

@@ -114,6 +114,7 @@ REMEDIES = {
     "credentials_refused": "Correct the store's credentials in the service's settings.",
     "memory_leased": "Finish or cancel the decision that holds the lease.",
     "schema_mismatch": "Run syncledger migrate.",
+    "store_not_durable": "Set fsync = on in the store's PostgreSQL.",
 }
 
 

@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 import psycopg
-from sqlalchemy import MetaData, column, func, select, table
+from sqlalchemy import MetaData, column, select, table
 from sqlalchemy.exc import DBAPIError, InvalidRequestError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from syncledger.db.durability import PRECAUTIONS, Server, commit, server_in, standby_is_gone
 from syncledger.db.failures import Cause, StoreFailure, cause_of
-from syncledger.db.pool import Pool, driver_of, start
+from syncledger.db.pool import POOL_SIZE, Pool, driver_of, empty_pool, start
 
 Transaction = AsyncConnection
 
@@ -29,17 +30,17 @@ def passed(deadline: float) -> bool:
 class Database:
     """One store's schema in a PostgreSQL database. Every failure leaves it as a `StoreFailure`."""
 
-    def __init__(self, metadata: MetaData, url: str, timeout: float) -> None:
+    def __init__(self, metadata: MetaData, url: str, timeout: float, pool_size: int = POOL_SIZE) -> None:
         self.name = str(metadata.schema)
         self.timeout = timeout
         self.up = False  # whether the last `check` passed
         self._revision = metadata.info["revision"]
         versions = table("alembic_version", column("version_num"), schema=self.name)
-        read_only = func.pg_is_in_recovery() | (func.current_setting("default_transaction_read_only") == "on")
-        self._checking = select(select(versions.c.version_num).scalar_subquery(), read_only)
+        self._checking = select(select(versions.c.version_num).scalar_subquery())
+        self._standby_in_doubt = True
         self._foreign_schema = False
         self._outage: Cause | None = None  # as last logged
-        self._pool = Pool(url, timeout)
+        self._pool = Pool(url, timeout, pool_size)
 
     def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """Commits when the block ends."""
@@ -59,7 +60,7 @@ class Database:
             await asyncio.sleep(1)
 
     async def check(self) -> None:
-        """Passes if the server answers, takes writes and has the schema that this code was written for."""
+        """Passes if the server answers, takes durable writes and has the schema that this code was written for."""
         try:
             await self._examine()
         except StoreFailure:
@@ -76,12 +77,25 @@ class Database:
     async def _examine(self) -> None:
         # Not `read`: a snapshot from before a restore that we wait for would show no revision at all.
         async with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", None, writes=False) as tx:
-            revision, read_only = (await tx.execute(self._checking)).one()
-        self._foreign_schema = revision != self._revision
-        if self._foreign_schema:
-            raise self._failure(Cause.SCHEMA, f"It has revision {revision}, and this release needs {self._revision}.")
-        if read_only:
-            raise self._failure(Cause.UNABLE, "It is read-only.")
+            revision = await tx.scalar(self._checking)
+            self._foreign_schema = revision != self._revision
+            if self._foreign_schema:
+                words = f"It has revision {revision}, and this release needs {self._revision}."
+                raise self._failure(Cause.SCHEMA, words)
+            server = await server_in(await driver_of(tx).execute(PRECAUTIONS))
+            await self._require_durable(tx, server, ask_standby=True)
+
+    async def _require_durable(self, tx: Transaction, server: Server, ask_standby: bool) -> None:
+        if server.read_only:
+            await empty_pool(tx)  # new connections may find another host, or a new address under the same name
+            raise psycopg.errors.ReadOnlySqlTransaction("It is read-only.")
+        if not (server.flushes or server.waits_for_standby):
+            raise self._failure(Cause.NOT_DURABLE, "It has fsync off, and no synchronous standby.")
+        if server.waits_for_standby and ask_standby:
+            # A commit that waits for the standby outlives its connection, so each further one would strand a backend.
+            self._standby_in_doubt = await standby_is_gone(driver_of(tx), self.timeout / 2)
+            if self._standby_in_doubt:
+                raise self._failure(Cause.NO_STANDBY, "Bring it back, or change synchronous_standby_names.")
 
     def _require_schema(self) -> None:
         if self._foreign_schema:
@@ -96,12 +110,15 @@ class Database:
             if passed(deadline):
                 raise TimeoutError
             async with asyncio.timeout_at(deadline):
-                driver = await start(connection, begin)
+                answers = await start(connection, f"{begin}; {PRECAUTIONS}" if writes else begin)
+                driver = driver_of(connection)
+                if writes:
+                    await self._require_durable(connection, await server_in(answers), self._standby_in_doubt)
                 yield connection
                 if writes and passed(deadline):
                     raise TimeoutError
                 commit_sent = writes
-                await (driver.commit() if writes else driver.execute("END"))
+                await (commit(driver) if writes else driver.execute("END"))
                 finished = True
         except (DBAPIError, psycopg.Error, TimeoutError) as error:
             original = getattr(error, "orig", error)
@@ -110,6 +127,7 @@ class Database:
             finished = await _rolled_back(connection, deadline)
             raise
         finally:
+            self._standby_in_doubt |= commit_sent and not finished
             await self._pool.take_back(connection, sound=finished)
 
     def _failure(self, cause: Cause, words: object, commit_sent: bool = False) -> StoreFailure:

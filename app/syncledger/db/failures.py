@@ -1,15 +1,21 @@
 """Why a transaction failed, in our own words, and whether it may have committed all the same."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum
 
 import psycopg
+
+from syncledger.db.durability import NotReplicated
 
 
 class Cause(Enum):
     UNREACHABLE = "The store could not be reached, or the connection was lost."
     DEADLINE = "The store did not answer in time."
     UNABLE = "The store cannot take writes right now."
+    NOT_DURABLE = "The store would lose commits in a crash, so nothing is written to it. Set fsync = on in PostgreSQL."
+    NO_STANDBY = "The store's synchronous standby does not confirm commits."
+    NO_DATABASE = "The store's database does not exist. Create it, or correct its name in the URL."
     CREDENTIALS = "The store refused our credentials or privileges."
     SCHEMA = (
         "The store's schema is missing or of another version. If it is newer, upgrade syncledger. "
@@ -24,6 +30,10 @@ class Cause(Enum):
     def is_outage(self) -> bool:
         return self not in (Cause.CONTENTION, Cause.STATEMENT)
 
+    @property
+    def spares_reads(self) -> bool:
+        return self in (Cause.UNABLE, Cause.NOT_DURABLE, Cause.NO_STANDBY)
+
 
 # By SQLSTATE, or else by its class.
 _CAUSES = {
@@ -32,6 +42,7 @@ _CAUSES = {
     "25": Cause.UNABLE,
     "25P02": Cause.STATEMENT,
     "28": Cause.CREDENTIALS,
+    "3D": Cause.NO_DATABASE,
     "3F": Cause.SCHEMA,
     "40": Cause.CONTENTION,
     "42501": Cause.CREDENTIALS,
@@ -44,15 +55,20 @@ _CAUSES = {
 }
 # libpq reports a refused login with no SQLSTATE.
 _REFUSED_LOGIN = ("authentication failed", "no password supplied", "pg_hba.conf", "not permitted to log in")
+_NO_DATABASE = re.compile('database ".*" does not exist|no such database')  # the second is PgBouncer's
 
 
 def cause_of(error: BaseException) -> Cause:
     if isinstance(error, TimeoutError):
         return Cause.DEADLINE
+    if isinstance(error, NotReplicated):
+        return Cause.NO_STANDBY
     if sqlstate := getattr(error, "sqlstate", None):
         return _CAUSES.get(sqlstate) or _CAUSES.get(sqlstate[:2], Cause.STATEMENT)
     if isinstance(error, psycopg.DataError | psycopg.ProgrammingError):  # a value that the driver would not send
         return Cause.STATEMENT
+    if _NO_DATABASE.search(str(error)):
+        return Cause.NO_DATABASE
     return Cause.CREDENTIALS if any(words in str(error) for words in _REFUSED_LOGIN) else Cause.UNREACHABLE
 
 

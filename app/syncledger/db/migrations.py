@@ -10,6 +10,8 @@ from alembic.config import Config
 from sqlalchemy import MetaData, NullPool, create_engine, func, select, text
 from sqlalchemy.schema import CreateSchema
 
+from syncledger.db.hosts import split_hosts
+
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside app/ in a checkout.
 _SCRIPTS = next(path for path in (_PACKAGE / "migrations", _PACKAGE.parent.parent / "migrations") if path.is_dir())
@@ -22,9 +24,10 @@ class UnfitDatabase(Exception):
 @contextmanager
 def alembic_config(metadata: MetaData, url: str) -> Iterator[Config]:
     """Everything done with it is one transaction, and one process at a time does it."""
+    wanted = "read-write" if len(split_hosts(url)) > 1 else None
     engine = create_engine(
         "postgresql+psycopg://",
-        creator=lambda: psycopg.connect(url, connect_timeout=10, client_encoding="utf8"),
+        creator=lambda: psycopg.connect(url, connect_timeout=10, client_encoding="utf8", target_session_attrs=wanted),
         poolclass=NullPool,
     )
     with engine.begin() as connection:

@@ -14,7 +14,10 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-POOL_SIZE = 16
+from syncledger.db.hosts import Hosts
+
+# Four workers, with the Graph in the ledger's database, then hold 64 of PostgreSQL's usual 100 connections.
+POOL_SIZE = 8
 LARGE_MESSAGE = 2 * 1024 * 1024
 _RENEWAL_SECONDS = 0.5
 
@@ -62,15 +65,15 @@ async def _connect(url: str, settings: Sequence[str]) -> _SeveringConnection:
 
 
 class Pool:
-    def __init__(self, url: str, timeout: float) -> None:
-        self._connect = partial(_connect, url, _settings(timeout))
+    def __init__(self, url: str, timeout: float, size: int) -> None:
+        self._connect = Hosts(url, partial(_connect, settings=_settings(timeout))).connect
         self._spares: list[_SeveringConnection] = []
         self._engine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=self._spare_or_new,
             isolation_level="AUTOCOMMIT",  # we send BEGIN ourselves
             use_native_hstore=False,
-            pool_size=POOL_SIZE,
+            pool_size=size,
             max_overflow=0,
             pool_timeout=None,
             pool_use_lifo=True,
@@ -111,20 +114,24 @@ class Pool:
         return self._spares.pop() if self._spares else await self._connect()
 
 
-async def start(connection: AsyncConnection, begin: str) -> psycopg.AsyncConnection[Any]:
+async def start(connection: AsyncConnection, begin: str) -> psycopg.AsyncCursor[Any]:
     """BEGIN and COMMIT go straight to the driver, at a third of what SQLAlchemy's round trip costs."""
     await connection.start()
     try:
-        await driver_of(connection).execute(begin + driver_of(connection).local_settings, prepare=False)
+        return await driver_of(connection).execute(begin + driver_of(connection).local_settings, prepare=False)
     except psycopg.OperationalError:
-        # It died in the pool, which must not cost the caller an attempt. SQLAlchemy, when it meets the dead
-        # connection too, empties the pool.
-        with suppress(DBAPIError):
-            await connection.exec_driver_sql("")
+        # It died in the pool, which must not cost the caller an attempt.
+        await empty_pool(connection)
         await connection.rollback()
         await connection.exec_driver_sql("")
-        await driver_of(connection).execute(begin + driver_of(connection).local_settings, prepare=False)
-    return driver_of(connection)
+        return await driver_of(connection).execute(begin + driver_of(connection).local_settings, prepare=False)
+
+
+async def empty_pool(connection: AsyncConnection) -> None:
+    """Gives up this connection and all that were opened before now, as SQLAlchemy does when it meets a dead one."""
+    await driver_of(connection).close()
+    with suppress(DBAPIError):
+        await connection.exec_driver_sql("")
 
 
 def note_message(connection: AsyncConnection, texts: Iterable[str]) -> None:

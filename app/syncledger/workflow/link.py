@@ -25,6 +25,11 @@ def is_outage(outcome: Outcome | None) -> bool:
     return isinstance(outcome, Unknown) or (isinstance(outcome, NotSent) and outcome.outage)
 
 
+def _spares_reads(outage: NotSent | None) -> bool:
+    """An answered read does not show that such an outage is over."""
+    return outage is not None and any(cause.spares_reads and cause.value == outage.detail for cause in Cause)
+
+
 class Link:
     def __init__(self, authority: Authority, timeout: float, most_waiting: int) -> None:
         # Health is asked every second. The other two are observed below, with their replay ids and outcomes.
@@ -70,7 +75,7 @@ class Link:
             raise
         finally:
             self._waiting -= 1
-        if not (self.outage and self.outage.detail == Cause.UNABLE.value):  # a standby answers reads
+        if not _spares_reads(self.outage):
             self._answered()
 
     async def probe(self) -> NotSent | None:
@@ -78,7 +83,7 @@ class Link:
         outage = await self.authority.health()
         if outage is None:
             self._answered()
-        elif self.answered_at is last_answer:  # else it was overtaken by better news
+        elif self.answered_at is last_answer or _spares_reads(outage):  # else it was overtaken by better news
             if self.healthy is not False:
                 self.since = now()
                 log.warning("%s is down: %s", self.authority.name, outage.detail)
