@@ -3,19 +3,17 @@
 import os
 import socket
 import stat
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
 import psycopg
 import pytest
 
 from syncledger.embedded.cluster import free_port
 from syncledger.embedded.server import Server
 from syncledger.settings import libpq_url
+from tests.commands.bare import refusal, servers_in, syncledger
 from tests.support.project import Project, node
 from tests.support.waiting import eventually
 
@@ -23,30 +21,6 @@ from tests.support.waiting import eventually
 def is_free(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) != 0
-
-
-def syncledger(*arguments, **settings):
-    environment = Server({f"SYNCLEDGER_{name}": value for name, value in settings.items()}, Path()).environment
-    return subprocess.run(
-        [sys.executable, "-m", "syncledger", *map(str, arguments)],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-
-
-def refusal(*arguments, exit=1, **settings):
-    done = syncledger(*arguments, **settings)
-    assert (done.returncode, done.stderr.count("\n")) == (exit, 1), done.stderr
-    return done.stderr
-
-
-def servers_in(folder):
-    found = psutil.process_iter(["cmdline"])
-    return [
-        each for each in found if str(folder) in " ".join(each.info["cmdline"] or ()) and "-D" in each.info["cmdline"]
-    ]
 
 
 @pytest.fixture
@@ -71,7 +45,7 @@ def test_embedded_data_survives_a_restart_and_a_kill(folder, tmp_path, http, wor
 
         server.process.kill()
         server.process.wait()
-        eventually(lambda: is_free(server.port))
+        eventually(lambda: is_free(server.port) and not servers_in(folder))
         server.start()
         project.apply(node("after the kill"))
         server.stop()

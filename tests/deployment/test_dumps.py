@@ -21,9 +21,8 @@ PROJECT = "/v1/projects/{project}"
 
 
 @pytest.fixture
-def stack(program):
-    program("pg_lsclusters")
-    with Stack(proxied=True, programs=max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent) as stack:
+def stack():
+    with Stack(proxied=True) as stack:
         yield stack
 
 

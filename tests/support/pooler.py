@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from syncledger.embedded.binaries import hand_over, server_account
+from syncledger.embedded.account import hand_over, server_account
 from syncledger.embedded.cluster import free_port
 from tests.support.standby import query
 from tests.support.waiting import eventually

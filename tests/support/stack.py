@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from syncledger.cli.migrating import upgrade_all
-from syncledger.embedded import backups
+from syncledger.embedded import copies
 from syncledger.embedded.folder import running_clusters
 from syncledger.embedded.server import Server
 from tests.support.proxy import Proxy
@@ -68,12 +68,12 @@ class Process:
 class Database(Process):
     def back_up(self):
         self.stop()
-        backups.back_up(self.handle.folder)
+        copies.back_up(self.handle.folder)
         self.restore()
 
     def restore_backup(self):
         self.stop()
-        backups.restore(self.handle.folder)
+        copies.restore(self.handle.folder)
         self.restore()
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from syncledger.embedded.binaries import hand_over, server_account
+from syncledger.embedded.account import hand_over, server_account
 from syncledger.embedded.cluster import Cluster
 from tests.support.waiting import eventually
 

@@ -14,9 +14,9 @@ import typer
 from syncledger.cli.demo_project import DemoProject
 from syncledger.cli.demo_states import stage
 from syncledger.cli.migrating import upgrade_all
-from syncledger.cli.serving import embedded, environment_of
+from syncledger.cli.serving import environment_of
 from syncledger.embedded.cluster import Cluster
-from syncledger.embedded.folder import Clusters
+from syncledger.embedded.folder import Clusters, running_clusters
 from syncledger.embedded.server import Server
 from syncledger.settings import PREFIX
 
@@ -34,12 +34,13 @@ def demo(keep: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-demo-")))
         _step("Start two PostgreSQL clusters and the service.")
-        clusters = stack.enter_context(embedded(folder))
+        clusters = stack.enter_context(running_clusters(folder, temporary=True))
         upgrade_all(
             {"ledger": clusters.ledger.url, "graph": clusters.ledger.url, "foundation": clusters.foundation.url}
         )
         admin_key = secrets.token_hex(24)
-        server = Server(environment_of(clusters) | {PREFIX + "ADMIN_KEY": admin_key}, folder / "service.log")
+        settings = environment_of(clusters) | {PREFIX + "ADMIN_KEY": admin_key}
+        server = Server(settings, folder / "service.log", group=clusters.ledger.group)
         stack.callback(server.stop)
         server.start()
         # The service restarts and drops idle connections, so none is kept.

@@ -7,8 +7,8 @@ from typing import Any
 from syncledger.cli.demo_project import DemoProject
 from syncledger.domain import limits
 from syncledger.domain.projects import FOUNDATION, GRAPH
-from syncledger.embedded.backups import back_up, restore
 from syncledger.embedded.cluster import Cluster
+from syncledger.embedded.copies import back_up, restore
 from syncledger.embedded.folder import Clusters
 
 Json = dict[str, Any]

@@ -10,6 +10,7 @@ from syncledger.cli import access, decisions, graphs, operations, projects, prop
 from syncledger.cli.errors import CommandFailed, Exit, on_sigterm
 from syncledger.cli.output import tell
 from syncledger.domain.problems import Problem
+from syncledger.embedded import EmbeddedError
 
 app = typer.Typer(
     help="Carries one reviewed decision into stores that share no transaction, and says what each really did.",
@@ -40,6 +41,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
         app()
+    except EmbeddedError as error:
+        tell(f"syncledger: {error}")
+        sys.exit(Exit.FAILED)
     except (CommandFailed, Problem) as error:
         failure = CommandFailed.of(error) if isinstance(error, Problem) else error
         tell(f"syncledger: {failure}")

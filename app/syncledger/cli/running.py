@@ -6,17 +6,18 @@ from typing import Annotated
 import typer
 
 from syncledger.cli.errors import Exit, on_sigterm
-lazy from syncledger.cli import executing, migrating, serving
+lazy from syncledger.cli import backups, executing, migrating, serving
 lazy from syncledger.cli.demo import demo as show_demo
 
 commands = typer.Typer()
+DataDir = Annotated[Path | None, typer.Option(help="Where the embedded databases keep their data.")]
 
 
 @commands.command()
 def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
-    data_dir: Annotated[Path | None, typer.Option(help="Where the embedded databases keep their data.")] = None,
+    data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=1)] = 1,
 ) -> None:
     """Run the service. With no database URLs set, it runs two PostgreSQL clusters itself."""
@@ -35,6 +36,22 @@ def executor() -> None:
 def migrate() -> None:
     """Bring the ledger's, the Graph's and Foundation's schemas up to date."""
     migrating.migrate()
+
+
+@commands.command()
+def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")], data_dir: DataDir = None) -> None:
+    """Back up the embedded databases. The service may keep running."""
+    backups.back_up(folder, data_dir)
+
+
+@commands.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(help="As `backup` made it.")],
+    data_dir: DataDir = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Also those that it has, which are set aside.")] = False,
+) -> None:
+    """Restore the embedded databases that the data folder lacks. Stop the service first."""
+    backups.restore(folder, data_dir, replace)
 
 
 @commands.command()

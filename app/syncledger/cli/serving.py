@@ -8,8 +8,7 @@ import shlex
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -25,8 +24,8 @@ from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
 from syncledger.db.database import Database
 from syncledger.domain.projects import FOUNDATION
-from syncledger.embedded.binaries import EmbeddedError
-from syncledger.embedded.folder import Clusters, default_folder, kept_secret, running_clusters
+from syncledger.embedded.folder import ADMIN_KEY_FILE, Clusters, default_folder, kept_secret, running_clusters
+from syncledger.embedded.restarting import kept_running
 from syncledger.settings import PREFIX, FoundationSettings, Settings
 from syncledger.telemetry import metrics
 from syncledger.workflow.service import SCHEMAS
@@ -46,14 +45,17 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 typer.echo(f"No {PREFIX}ADMIN_KEY is set, so only keys minted earlier will work.")
         else:
             folder = (data_dir or default_folder()).resolve()
-            os.environ.update(environment_of(stack.enter_context(embedded(folder))))
+            clusters = stack.enter_context(running_clusters(folder))
+            for cluster in (clusters.ledger, clusters.foundation):
+                stack.enter_context(kept_running(cluster))
+            os.environ.update(environment_of(clusters))
             os.environ.setdefault(PREFIX + "RUN_EXECUTOR", "true")
             upgrade_all(read(Settings).store_urls)
             typer.echo(f"Data: {folder}")
             if not settings.admin_key:
-                os.environ[PREFIX + "ADMIN_KEY"] = kept_secret(folder / "admin.key")
+                os.environ[PREFIX + "ADMIN_KEY"] = kept_secret(folder / ADMIN_KEY_FILE)
                 read(Settings)  # the file may have been edited
-                key_file = shlex.quote(str(folder / "admin.key"))
+                key_file = shlex.quote(str(folder / ADMIN_KEY_FILE))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
         if workers > 1:
             os.environ[metrics.SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-"))
@@ -84,15 +86,6 @@ def worker() -> FastAPI:
     if parent := multiprocessing.parent_process():
         threading.Thread(target=follow, args=[parent], daemon=True).start()
     return with_console(create_app())
-
-
-@contextmanager
-def embedded(folder: Path) -> Iterator[Clusters]:
-    try:
-        with running_clusters(folder) as clusters:
-            yield clusters
-    except EmbeddedError as error:
-        raise CommandFailed(error) from None
 
 
 def environment_of(clusters: Clusters) -> dict[str, str]:

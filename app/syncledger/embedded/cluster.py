@@ -1,17 +1,17 @@
 """One PostgreSQL cluster, on loopback TCP with a password."""
 
-import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from syncledger.embedded.binaries import EmbeddedError, hand_over, server_account
+from syncledger.embedded import EmbeddedError
+from syncledger.embedded.account import hand_over, server_account
 
 START_SECONDS = 120  # recovery after a crash can take a while
 RESTART_SECONDS = 10
@@ -24,29 +24,73 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def major_of(folder: Path) -> int | None:
+    """The PostgreSQL version that made the cluster in this folder, if there is one."""
+    try:
+        return int((folder / "PG_VERSION").read_text())
+    except FileNotFoundError, NotADirectoryError, ValueError:
+        return None
+
+
+def port_of(folder: Path) -> int | None:
+    """Where the cluster's server listens, if it is ready."""
+    lines = _pid_file_lines(folder)
+    return int(lines[3]) if lines and lines[-1].strip() == "ready" else None
+
+
+def stop_orphan(folder: Path) -> None:
+    """The server of a syncledger that was killed may still be running."""
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied, ValueError, IndexError):
+        orphan = psutil.Process(int(_pid_file_lines(folder)[0]))
+        if orphan.status() != psutil.STATUS_ZOMBIE and Path(orphan.cwd()) == folder.resolve():
+            orphan.send_signal(signal.SIGINT)
+            give_up = time.monotonic() + START_SECONDS
+            while _pid_file_lines(folder) and time.monotonic() < give_up:
+                time.sleep(0.01)
+
+
 class Cluster:
-    def __init__(self, folder: Path, programs: Path, password: str, port: int | None = None) -> None:
+    def __init__(self, folder: Path, programs: Path, password: str, port: int | None = None, group: int = 0) -> None:
+        """Its processes join the process group `group`, or a new one: Ctrl-C must let the service finish first."""
         self.folder = folder.resolve()
         self.programs = programs
+        self.password = password
         self.port = port or free_port()
+        self.group = group
         self.process: subprocess.Popen[bytes] | None = None
-        self._password = password
-        self._log = self.folder.with_suffix(".log")
-        self._pid_file = self.folder / "postmaster.pid"
+        self.log = self.folder.with_suffix(".log")
 
     @property
     def url(self) -> str:
-        return f"postgresql://syncledger:{self._password}@127.0.0.1:{self.port}/postgres?sslmode=disable"
+        return f"postgresql://syncledger:{self.password}@127.0.0.1:{self.port}/postgres?sslmode=disable"
+
+    def create(self) -> None:
+        self.folder.mkdir(mode=0o700)
+        hand_over(self.folder)
+        options = ["--username=syncledger", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+        with tempfile.NamedTemporaryFile("w", dir=self.folder.parent) as password_file:
+            print(self.password, file=password_file, flush=True)
+            hand_over(Path(password_file.name))
+            made = subprocess.run(
+                [self.programs / "initdb", "--pgdata", self.folder, "--pwfile", password_file.name, *options],
+                cwd="/",
+                capture_output=True,
+                text=True,
+                process_group=self.group,
+                **server_account(),
+            )
+        if made.returncode:
+            raise EmbeddedError(f"PostgreSQL could not make a cluster in {self.folder}: {one_line(made.stderr)}")
 
     def start(self) -> None:
-        if not self.folder.exists():
-            self._initialise()
-        self._stop_orphan()
+        if not major_of(self.folder):
+            raise EmbeddedError(f"The database in {self.folder} is gone. Put it back, or run `syncledger restore`.")
+        stop_orphan(self.folder)
         give_up = time.monotonic() + RESTART_SECONDS
         # The backends of a server that was killed take a moment to notice, and it cannot start until they have.
         while not self._launch():
             if time.monotonic() > give_up:
-                raise EmbeddedError(f"PostgreSQL did not start in {self.folder}. See {self._log}.")
+                raise EmbeddedError(f"PostgreSQL did not start in {self.folder}. See {self.log}.")
             time.sleep(0.2)
 
     def stop(self) -> None:
@@ -55,63 +99,34 @@ class Cluster:
             self.process.wait()
             self.process = None
 
-    def _initialise(self) -> None:
-        # Renamed when whole, so that an interrupted start leaves no half-made cluster.
-        partial = self.folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(mode=0o700)
-        password_file = partial / "password"
-        password_file.write_text(self._password)
-        for path in (password_file, partial):
-            hand_over(path)
-        options = ["--username=syncledger", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
-        made = subprocess.run(
-            [self.programs / "initdb", "--pgdata", partial / "data", "--pwfile", password_file, *options],
-            cwd="/",
-            capture_output=True,
-            text=True,
-            **server_account(),
-        )
-        if made.returncode:
-            raise EmbeddedError(f"PostgreSQL could not make a cluster in {self.folder}: {made.stderr.strip()}")
-        (partial / "data").rename(self.folder)
-        shutil.rmtree(partial)
-
     def _launch(self) -> bool:
         options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "max_connections=300"]
-        self._log.touch(mode=0o600)
-        with self._log.open("ab") as log:
-            process: subprocess.Popen[Any] = subprocess.Popen(
+        self.log.touch(mode=0o600)
+        with self.log.open("ab") as log:
+            process = self.process = subprocess.Popen(
                 [self.programs / "postgres", "-D", self.folder, *options],
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C must let the service finish its requests first
+                process_group=self.group,
                 **server_account(),
             )
-        self.process = process
         give_up = time.monotonic() + START_SECONDS
         while process.poll() is None and time.monotonic() < give_up:
-            lines = self._pid_file_lines()
-            if lines[:1] == [str(process.pid)] and lines[-1].strip() == "ready":
+            if _pid_file_lines(self.folder)[:1] == [str(process.pid)] and port_of(self.folder):
                 return True
             time.sleep(0.01)
         self.stop()
         return False
 
-    def _stop_orphan(self) -> None:
-        """A `kill -9` of the service leaves its servers running."""
-        with suppress(psutil.NoSuchProcess, psutil.AccessDenied, ValueError, IndexError):
-            orphan = psutil.Process(int(self._pid_file_lines()[0]))
-            if orphan.status() != psutil.STATUS_ZOMBIE and Path(orphan.cwd()) == self.folder:
-                orphan.send_signal(signal.SIGINT)
-                give_up = time.monotonic() + START_SECONDS
-                while self._pid_file.exists() and time.monotonic() < give_up:
-                    time.sleep(0.01)
 
-    def _pid_file_lines(self) -> list[str]:
-        try:
-            return self._pid_file.read_text().splitlines()
-        except FileNotFoundError:
-            return []
+def one_line(output: str) -> str:
+    return " ".join(output.split())
+
+
+def _pid_file_lines(folder: Path) -> list[str]:
+    try:
+        return (folder / "postmaster.pid").read_text().splitlines()
+    except FileNotFoundError, NotADirectoryError:
+        return []

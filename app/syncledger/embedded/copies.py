@@ -1,9 +1,9 @@
-"""A copy of a stopped cluster's folder, kept beside it."""
+"""A copy of a stopped cluster's folder, kept beside it. The demo and the tests send a store back in time with it."""
 
 import shutil
 from pathlib import Path
 
-from syncledger.embedded.binaries import hand_over
+from syncledger.embedded.account import hand_over
 
 
 def back_up(folder: Path) -> None:
