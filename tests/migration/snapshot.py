@@ -1,21 +1,27 @@
-"""Saves what today's schemas hold with a decision in every state: python -m tests.migration.snapshot NAME
+"""Saves what a release stores, with a decision in every state: python -m tests.migration.snapshot VERSION
 
-Run it once for each release that changes a schema. Every snapshot must open in every later release.
+Run it on the release's own commit. Every later release must open what it saved.
 """
 
-import gzip
+import hashlib
 import json
+import lzma
+import shutil
+import subprocess
 import sys
+import tarfile
+import tempfile
 from pathlib import Path
 
 import psycopg
 
-from syncledger.workflow.service import SCHEMAS
+from syncledger.embedded.folder import kept_secret
 from tests.faults.scenes import arm, backlog, chain, loop_kept_away
+from tests.settlement.captures import capture, conclude
 from tests.support.project import Project, memory, new_http, node
 from tests.support.stack import Stack
 
-FOLDER = Path(__file__).parent
+RELEASES = Path(__file__).parent / "releases"
 PATHS = "/decisions", "/proposals", "/evidence", "/memories", "/graphs/default/nodes", "/graphs/default/timeline"
 
 
@@ -52,25 +58,47 @@ def every_state(project):
     project.retry(leased, expect=202)
 
 
-def dump(url, schema):
-    with psycopg.connect(url) as connection:
-        tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema]).fetchall()
-        rows = {}
-        for (table,) in sorted(set(tables) - {("alembic_version",)}):
-            with connection.cursor().copy(f"COPY {schema}.{table} TO STDOUT") as copy:
-                rows[table] = b"".join(copy).decode()
-        sequences = connection.execute(
-            "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = %s", [schema]
-        )
-        return {"revision": SCHEMAS[schema].info["revision"], "rows": rows, "sequences": dict(sequences)}
+def as_dump(stack, output):
+    """With the manual's commands."""
+    output.mkdir()
+    for name in ("foundation", "ledger"):
+        cluster, file = getattr(stack, name).handle, output / f"{name}.dump"
+        command = [cluster.programs / "pg_dump", "--format=custom", "--file", file, "--dbname", cluster.url]
+        subprocess.run(command, check=True)
 
 
-if __name__ == "__main__":
-    with Stack(proxied=True) as stack, new_http() as http:
-        project = Project(stack, http)
+def as_folder(stack, output):
+    kept_secret(stack.folder / "admin.key")
+    stack.ledger.stop()
+    stack.foundation.stop()
+    shutil.copytree(stack.folder, output, ignore=shutil.ignore_patterns("*.log", "postmaster.opts", "postgresql-*"))
+
+
+def snapshot(save, programs, archive):
+    with tempfile.TemporaryDirectory() as name, Stack(proxied=True, programs=programs) as stack, new_http() as http:
+        project, output = Project(stack, http), Path(name)
+        settled = project.approve(project.proposal())
+        conclude(capture(project, settled, output).rename(output / "settlement"))
         with loop_kept_away(project):
             every_state(project)
             answers = {path: project.everything(path) for path in PATHS}
-            stores = {schema: dump(url, schema) for schema, url in stack.store_urls.items()}
-    snapshot = {"project": project.id, "answers": answers, "stores": stores}
-    (FOLDER / f"{sys.argv[1]}.json.gz").write_bytes(gzip.compress(json.dumps(snapshot).encode()))
+            stack.remove_replica(stack.service)
+        save(stack, output / "data")
+        told = {"project": project.id, "keys": project.keys, "evidence_id": project.evidence_id, "answers": answers}
+        (output / "told.json").write_text(json.dumps(told))
+        # The two clusters are mostly alike, which only a dictionary that spans them can use.
+        filters = [{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**27}]
+        with lzma.open(archive, "w", filters=filters) as file, tarfile.open(fileobj=file, mode="w") as tar:
+            tar.add(output, ".")
+
+
+def checksums(paths):
+    return {path.as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(paths)}
+
+
+if __name__ == "__main__":
+    (release := RELEASES / sys.argv[1]).mkdir(parents=True)
+    (release / "migrations.json").write_text(json.dumps(checksums(Path().glob("migrations/*/*.py")), indent=2) + "\n")
+    # Any later PostgreSQL can load a dump of the oldest.
+    snapshot(as_dump, min(Path("/usr/lib/postgresql").glob("*/bin")), release / "dump.tar.xz")
+    snapshot(as_folder, None, release / "folder.tar.xz")
