@@ -13,21 +13,20 @@ jobs:
     runs-on: ubuntu-24.04
     # Debian, whose packages .ci/run installs.
     container:
-      image: python:3.13-bookworm
+      image: python:3.15-bookworm
       options: --init
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: git config --global --add safe.directory '*'
-      - run: apt-get update -qq && apt-get install -y -qq python3.11-venv
       - run: bash .ci/run
 
   compose:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: make test-compose
