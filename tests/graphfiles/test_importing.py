@@ -1,41 +1,13 @@
+import gzip
 import hashlib
 import json
 
-import networkx
 import pytest
 
 from syncledger.domain import limits
 from tests.commands.terminal import run, run_json
-from tests.support.project import edge, merge, node
-
-
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "graph.json"
-
-
-@pytest.fixture
-def load(project, file):
-    def load(nodes, links, *options, **top):
-        nodes = [each if isinstance(each, dict) else {"id": each} for each in nodes]
-        file.write_text(json.dumps({"nodes": nodes, "links": links, **top}))
-        return run_json(project, "import", file, *options, by="proposer")
-
-    return load
-
-
-def link(source, target, **attributes):
-    return {"source": source, "target": target, **attributes}
-
-
-def approve(project, ids):
-    for id in ids:
-        assert project.approve(project.get(f"/proposals/{id}"))["status"] == "applied"
-
-
-def stored(project, kind, graph="default"):
-    found = project.everything(f"/graphs/{graph}/{kind}", limit=1000)
-    return {each.pop("id"): each for each in found if each.pop("decision_id")}
+from tests.graphfiles.support import DATA, approve, link, stored
+from tests.support.project import edge, node
 
 
 def size(project):
@@ -191,36 +163,52 @@ def test_parts_stay_under_the_other_limits(load, attributes):
     assert len(load([{"id": index, **attributes} for index in range(41)], [])["filed"]) > 1
 
 
-@pytest.mark.parametrize("name", ["out.json", "out.graphml"])
-def test_an_export_imports_as_the_same_graph(project, tmp_path, name):
-    values = {"nul": "a\0", "crlf": "a\r\nb", "pad": " x\n", "empty": "", "none": None, "deep": {"a": [1, 1.0]}}
-    values |= {"big": 2**70, "float": 1e20, "zero": -0.0, "yes": True, "<&>": "<&>", "": 1, "label": "L", "labelV": "V"}
-    taken = dict.fromkeys(("id", "labels", "source", "target", "key", "type", "properties"), "mine")
-    project.apply(
-        node("a/由", "A", "B") | {"properties": values | taken},
-        merge("0", "x:y", "[1]", yes="no"),
-        merge("bare", "\0"),
-        edge("0", "0", "a/由", "co-worker") | {"properties": values | taken},
-        edge("1", "0", "a/由", "[1]", label="L", labels="[1]"),
-    )
-    file = tmp_path / name
-    assert run_json(project, "export", file, by="viewer") == {"revision": 1, "nodes": 3, "edges": 2}
-    approve(project, run_json(project, "import", file, "--graph", "copy", by="proposer")["filed"])
-    for kind in ("nodes", "edges"):
-        assert repr(stored(project, kind, "copy")) == repr(stored(project, kind))
+def test_nodes_that_are_numbered_afresh_are_not_mixed_up(project):
+    def load(number, *options):
+        return run_json(project, "import", DATA / f"renumbered-{number}.graphml", *options, by="proposer")
 
-    as_json = name.endswith("json")
-    read = networkx.node_link_graph(json.loads(file.read_text())) if as_json else networkx.read_graphml(file)
-    assert (read.nodes["a/由"]["float"], read.number_of_edges("0", "a/由")) == (1e20, 2)
+    first = load(1)
+    assert "--id-from" in first["notes"][-1]
+    approve(project, first["filed"])
+    assert load(1)["filed"] == []
+    assert "--id-from" in run(project, "import", DATA / "renumbered-2.graphml", exit=1).stderr
+    assert load(2, "--node-ids", "trust", "--dry-run")["nodes"]["changed"] == 2
+    approve(project, load(2, "--prune")["filed"])
+    assert project.node("n0")["properties"] == {"name": "Bob", "vip": False}
+
+    approve(project, load(1, "--id-from", "name", "--graph", "named")["filed"])
+    assert load(2, "--id-from", "name", "--graph", "named")["filed"] == []
 
 
-def test_a_failed_export_leaves_the_earlier_file(project, tmp_path):
-    project.apply(node("a"), edge("e", "a", "a", "\0"))
-    file = tmp_path / "out.graphml"
-    file.write_text("earlier")
-    assert "--force" in run(project, "export", file, exit=1).stderr
-    assert "Export to .json" in run(project, "export", file, "--force", exit=1).stderr
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+@pytest.mark.parametrize("second", [{"name": "Bob"}, {"title": "1984"}, {"name": "Ada", "labels": ["Ship"]}])
+def test_nor_are_nodes_that_have_only_a_position(project, load, file, second):
+    approve(project, load([{"name": "Ada", "labels": ["Person"]}], [])["filed"])
+    file.write_text(json.dumps({"nodes": [second], "links": []}))
+    assert "--id-from" in run(project, "import", file, exit=1).stderr
+
+
+def test_a_blank_endpoint_can_only_be_skipped(project):
+    file = DATA / "blank-endpoint.graphml"
+    for choice in ("refuse", "create"):
+        assert "or pass --dangling skip" in run(project, "import", file, "--dangling", choice, exit=1).stderr
+    approve(project, run_json(project, "import", file, "--dangling", "skip", by="proposer")["filed"])
+    assert [(each["source"], each["target"]) for each in stored(project, "edges").values()] == [("MILL", "RIVER")]
+
+
+@pytest.mark.parametrize(
+    ("name", "original"), [("a.JSON.gz", "positions.json"), ("a.graphmlz", "shared-key-id.graphml")]
+)
+def test_a_compressed_file(project, tmp_path, name, original):
+    (file := tmp_path / name).write_bytes(gzip.compress((DATA / original).read_bytes()))
+    assert run_json(project, "import", file, "--dry-run")["edges"]["added"] == 1
+    file.write_bytes(file.read_bytes()[:-9])
+    assert "not gzip that can be read" in run(project, "import", file, exit=1).stderr
+
+
+def test_a_graph_that_is_new_is_named(project, load):
+    project.apply(node("a"))
+    assert load("b", [])["notes"] == []
+    assert "'defualt' is new" in load("b", [], "--graph", "defualt")["notes"][0]
 
 
 def test_a_file_that_cannot_be_used_is_named(project, tmp_path):

@@ -1,15 +1,12 @@
-"""Files as real tools write them."""
+"""What GraphML and node-link JSON can say, whoever wrote them."""
 
-import io
 import json
 import re
 
-import networkx
 import pytest
 
-from syncledger.graphfiles import files, graphml, nodelink
 from syncledger.graphfiles.model import GraphFileError, Node
-from syncledger.graphfiles.vocabulary import Vocabulary
+from tests.graphfiles.support import edges, link, noted, read
 
 AB = '<node id="a"/><node id="b"/>'
 
@@ -25,36 +22,6 @@ def key(name, type="string", default="", more='for="node"'):
 
 def with_value(type, text):
     return xml(f'<node id="a"><data key="v">{text}</data></node>', key("v", type))
-
-
-def read(content, encoding="utf-8", **named):
-    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-    return files.read(text.encode(encoding), graphml if text.startswith("<") else nodelink, Vocabulary(**named))
-
-
-def edges(graph):
-    return [(*edge.shape, edge.properties) for edge in (*graph.edges.values(), *graph.unnamed_edges)]
-
-
-def as_graphml(graph):
-    networkx.write_graphml(graph, file := io.BytesIO())
-    return file.getvalue().decode()
-
-
-@pytest.mark.parametrize("kind", [networkx.Graph, networkx.DiGraph, networkx.MultiGraph, networkx.MultiDiGraph])
-@pytest.mark.parametrize(
-    "write", [as_graphml, *(lambda g, n=name: networkx.node_link_data(g, edges=n) for name in ("links", "edges"))]
-)
-def test_what_networkx_writes(kind, write):
-    written = kind()
-    written.add_node(1, name="由", age=36, tall=True, score=0.5)
-    written.add_edges_from([(1, 2, {"w": 1}), (1, 2, {"w": 2}), (2, 3, {"w": 3}), (3, 3, {"w": 4})])
-    graph = read(write(written))
-
-    assert graph.nodes == {str(id): Node([], data) for id, data in written.nodes(data=True)}
-    assert edges(graph) == [(str(a), str(b), "RELATED_TO", data) for a, b, data in written.edges(data=True)]
-    assert not graph.edges
-    assert {edge.directed for edge in graph.unnamed_edges} == {written.is_directed()}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -123,7 +90,12 @@ def test_graphml_values(type, text, properties):
         ([{"id": 0, "name": 1}, {"id": 1, "name": 2}], (0, 1), {"id_from": "name"}, ("1", "2")),
         ([{"id": "a"}, {"id": "b"}], (1, 0), {}, ("b", "a")),
         ([{"id": "a"}, {"id": "b"}], ({"id": "b", "x": 1}, {"id": "a"}), {}, ("b", "a")),
+        ([{"name": "a"}, {"name": "b"}], ({"name": "b", "index": 1}, {"index": 0}), {}, ("1", "0")),
+        ([{"name": "a"}, {"name": "b"}], ({"name": "b"}, {"name": "a"}), {"id_from": "name"}, ("b", "a")),
         ([{"id": 1}, {"id": 0}], (1, 0.0), {}, ("1", "0")),
+        ([{"id": 1}, {"id": 0}], (1, 0), {"endpoints": "positions"}, ("0", "1")),
+        ([{"id": "1"}, {"id": "0"}], (1, 0), {"endpoints": "ids"}, ("1", "0")),
+        ([{"id": "7"}, {"id": "8"}], (8, 7), {}, ("8", "7")),
         ([{"id": [0, 1]}], ([0, 1], [0, 1]), {}, ("[0, 1]", "[0, 1]")),
     ],
 )
@@ -131,6 +103,44 @@ def test_the_ways_in_which_a_link_names_its_nodes(nodes, ends, named, expected):
     graph = read({"nodes": nodes, "links": [{"source": ends[0], "target": ends[1]}]}, **named)
     assert edges(graph) == [(*expected, "RELATED_TO", {})]
     assert set(expected) == graph.nodes.keys()
+
+
+@pytest.mark.parametrize("ids", [["1", "0"], [5, 6], ["a", "0"], ["a"]])
+def test_numbers_that_could_be_ids_or_positions_are_refused(ids):
+    with pytest.raises(GraphFileError, match="--endpoints ids or --endpoints positions"):
+        read({"nodes": [{"id": id} for id in ids], "links": [link(0, 1)]})
+
+
+@pytest.mark.parametrize("blank", [{"target": None}, {"target": ""}, {"target": float("nan")}, {}])
+def test_a_blank_endpoint_does_not_hide_that_the_others_are_positions(blank):
+    graph = read({"nodes": [{"id": "a"}, {"id": "b"}], "links": [link(1, 0), {"source": 0} | blank]})
+    assert [each[:2] for each in edges(graph)] == [("b", "a"), ("a", "")]
+
+
+def test_two_attributes_that_could_be_the_type_are_refused():
+    content = {"nodes": [{"id": "a"}], "links": [link("a", "a", type="partial", label="OWNS")]}
+    with pytest.raises(GraphFileError, match="--type-from type or --type-from label"):
+        read(content)
+    assert edges(read(content, type_from="label")) == [("a", "a", "OWNS", {"type": "partial"})]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (xml('<node id="a"><desc>Ours</desc></node>'), "<desc> inside <node>"),
+        (xml('<node id="a"><port name="p"/></node>'), "ports"),
+        (xml('<node id="a">Ada</node>'), "text inside <node>"),
+        (xml('<node id="a" v="1"><data key="v">2</data></node>', key("v")), "XML attribute 'v'"),
+        (xml('<data key="v">1</data>', key("v", more='for="graph"')), "the graph's attribute 'v'"),
+        (xml("", '<node id="a"/>'), "<node> inside <graphml>"),
+        (with_value("double", "NaN"), "under 'v'"),
+        ({"nodes": [], "links": [], "graph": {"name": "x"}}, "the graph's attribute 'name'"),
+        ({"nodes": [], "links": [], "version": 0}, "the file's field 'version'"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_whatever_is_dropped_is_named(content, name):
+    assert name in noted(read(content))
 
 
 def test_named_attributes():
@@ -152,6 +162,11 @@ def test_named_attributes():
         ({"nodes": [{"id": "a"}, {}], "edges": []}, "/nodes/1 has no 'id'"),
         ({"nodes": [{"id": "a"}], "edges": [{"from": "a"}]}, "/edges/0 has no 'source'"),
         ({"nodes": [{"id": 1, "v": 1}, {"id": "1", "v": True}], "edges": []}, "Two different nodes have the id '1'"),
+        ({"nodes": [{"name": "a"}], "links": [link("a", "a")]}, "--id-from"),
+        ({"nodes": [{"n": "1"}, {"n": "0"}], "links": [link("1", "0")]}, "an edge names '1'"),
+        ({"nodes": [{"n": 1}, {"n": 2}], "links": [link(1, 2)]}, "an edge names 2"),
+        ({"nodes": [{"n": 1}, {"n": 0}], "links": [link(1, 0)]}, "could mean their 'n'"),
+        (xml(AB, edges="both"), "neither directed nor undirected"),
         ({"nodes": [{"id": "a\n"}], "edges": []}, "no control"),
         ({"nodes": [{"id": "a" * 513}], "edges": []}, "1 to 512"),
         ({"nodes": [{"id": "a", "labels": [{}]}], "edges": []}, "label or type {}"),
@@ -167,7 +182,7 @@ def test_named_attributes():
         (xml("<node/>"), "<node> has no 'id'"),
         (xml('<node id="a"><data key="v">1</data></node>'), "no <key> declares 'v'"),
         (with_value("int", "1,5"), "node 'a' .*1,5"),
-        (with_value("boolean", "yes"), "'yes' is not true or false"),
+        (with_value("boolean", "yes"), "declared as boolean, and 'yes' is not"),
         (with_value("double", "INF"), "'v'. This number is not finite"),
         (with_value("string", "a <b>bold</b> claim"), "'v' holds XML elements"),
         (with_value("string", 'a</data><data key="v">b'), "'v' is given twice"),

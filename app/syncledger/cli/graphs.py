@@ -9,12 +9,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from syncledger.cli.connecting import Json, Project, connect
-from syncledger.cli.errors import CommandFailed
+from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.cli.output import columns, result, say, table, tell
 from syncledger.cli.progress import bar, track
 lazy from syncledger.graphfiles import files, importing, stored
-lazy from syncledger.graphfiles.model import GraphFileError
-lazy from syncledger.graphfiles.vocabulary import Vocabulary
+lazy from syncledger.graphfiles.model import Choices, GraphFileError
 
 commands = typer.Typer()
 GraphName = Annotated[str, typer.Option("--graph", help="Which of the project's graphs.")]
@@ -29,6 +28,9 @@ def _attribute(help: str) -> Any:
 def import_graph(
     file: Path,
     prune: Annotated[bool, typer.Option("--prune", help="Also propose to delete what the file lacks.")] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who the file is from. --prune then spares what others wrote.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
     dangling: Annotated[
         Literal["refuse", "create", "skip"], typer.Option(help="For edges whose endpoint exists nowhere.")
@@ -39,6 +41,13 @@ def import_graph(
             help="If an id is another stored edge's: stop, replace that edge, or match all edges by their ends."
         ),
     ] = "check",
+    node_ids: Annotated[
+        Literal["check", "trust"],
+        typer.Option(help="If nodes are only numbered, and stored ones differ: stop, or take them to be the same."),
+    ] = "check",
+    endpoints: Annotated[
+        Literal["ids", "positions"] | None, typer.Option(help="What numbers mean as the endpoints of JSON edges.")
+    ] = None,
     id_from: Annotated[str | None, _attribute("Take each node's id from this.")] = None,
     labels_from: Annotated[str | None, _attribute("Take each node's labels from this.")] = None,
     type_from: Annotated[str | None, _attribute("Take each edge's type from this.")] = None,
@@ -47,14 +56,17 @@ def import_graph(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """Propose the difference between a GraphML or node-link JSON file and the graph."""
+    """Propose the difference between a GraphML or JSON file and the graph."""
+    if source is not None and not source.strip():  # an unset variable must not prune what others wrote
+        raise CommandFailed("--source needs a name.", Exit.USAGE)
+    choices = Choices(id_from, labels_from, type_from, endpoints, node_ids, edge_ids, dangling)
     client = connect(project)
     with _working_on(file):
         with bar("Reading the file"):
             data = file.read_bytes()
-            wanted = files.read(data, files.format_of(file, format), Vocabulary(id_from, labels_from, type_from))
-        source = importing.Source.of(file.name, data)
-        plan = importing.draw_up(client, source, wanted, graph, prune, dangling, edge_ids, track)
+            wanted = files.read(data, files.format_of(file, format), choices)
+        origin = importing.Origin.of(file.name, data, source)
+        plan = importing.draw_up(client, origin, wanted, graph, prune, choices, track)
     for note in plan.notes:
         tell(f"Note: {note}")
     filed = [] if dry_run else importing.file(client, plan, track)
@@ -78,6 +90,8 @@ def export_graph(
             raise CommandFailed(f"{file} exists. Name another file, or replace a regular one with --force.")
         writer = files.format_of(file, format)
         found, revision = stored.snapshot(client, graph, track)
+        if revision == 0 and graph != "default":
+            raise CommandFailed(f"Nothing has been written to a graph named {graph!r}. Check the name.")
         with bar("Writing the file"):
             files.write(found, file, writer)
     counts = {"revision": revision, "nodes": len(found.nodes), "edges": len(found.edges)}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from syncledger.client.wire import encode
 from syncledger.domain import limits
 from syncledger.domain.values import canonical
-from syncledger.graphfiles.model import GraphFileError, brief
+from syncledger.graphfiles.model import GraphFileError, Ref, brief
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import GraphOperationView as Operation
@@ -18,8 +18,6 @@ CHUNK_BYTES = min(limits.JSON_VALUES, limits.BODY_BYTES) - 16 * 1024
 ELEMENT_BYTES = limits.BODY_BYTES - 16 * 1024
 # Of the stored elements that one chunk names. Half the limit, as they may grow until it is filed.
 OVERWRITTEN_BYTES = limits.BODY_BYTES // 2
-
-Ref = tuple[str, str]
 
 
 @dataclass(slots=True)

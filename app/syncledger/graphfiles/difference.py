@@ -5,25 +5,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from syncledger.domain.values import canonical
-from syncledger.graphfiles.model import Attributes, Edge, Graph, Node
+from syncledger.graphfiles.model import Attributes, Edge, Graph, Node, Ref
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import GraphOperationView as Operation
 
+_NOTHING = Node([], {})
+
 
 class Difference:
-    """Without `prune` it only adds and overwrites: what the file does not mention stays."""
+    """Aims at the file laid over `kept`: the part of the stored graph that stays even if the file lacks it."""
 
-    def __init__(self, wanted: Graph, stored: Graph, prune: bool) -> None:
+    def __init__(self, wanted: Graph, stored: Graph, kept: Graph) -> None:
         self.counts = {
             kind: dict.fromkeys(("added", "changed", "removed", "unchanged"), 0) for kind in ("nodes", "edges")
         }
-        self._stored, self._prune = stored, prune
+        self._stored, self._kept = stored, kept
         self._nodes = {id: found for id, node in wanted.nodes.items() if (found := self._node(id, node))}
         self._edges = {id: found for id, edge in wanted.edges.items() if (found := self._edge(id, edge))}
         self._removed_nodes: list[str] = []
         self._edges_at: dict[str, list[str]] = defaultdict(list)
-        if prune:
+        if kept is not stored:
             self._remove_the_rest(wanted)
 
     def operations(self) -> Iterator[Operation]:
@@ -52,25 +54,26 @@ class Difference:
                 if end not in self._stored.nodes:
                     yield {"op": "merge_node", "id": end}
 
-    def stored_size(self, ref: tuple[str, str]) -> int:
+    def stored_size(self, ref: Ref) -> int:
         """At most, since other parts of this import may reach a node first."""
         kind, id = ref
         known = (self._stored.nodes.get(id), self._nodes.get(id)) if kind == "node" else (self._stored.edges.get(id),)
         return sum(len(canonical(each)) for each in known if each)
 
     def _node(self, id: str, node: Node) -> Operation | None:
-        old, found = self._stored.nodes.get(id), None
+        old, kept, found = self._stored.nodes.get(id), self._kept.nodes.get(id, _NOTHING), None
         if old is None:  # a merge, as another chunk may create it first
             found = _merge_node(id, node.labels, node.properties)
-        elif self._prune and (set(old.labels).difference(node.labels) or old.properties.keys() - node.properties):
-            found = {"op": "upsert_node", "id": id, "labels": node.labels, "properties": node.properties}
+        elif set(old.labels).difference(kept.labels, node.labels) or _loses(old, kept, node):
+            labels, properties = list(dict.fromkeys(kept.labels + node.labels)), kept.properties | node.properties
+            found = {"op": "upsert_node", "id": id, "labels": labels, "properties": properties}
         elif (news := _news(old.properties, node.properties)) or not set(old.labels).issuperset(node.labels):
             found = _merge_node(id, node.labels, news)
         self.counts["nodes"]["added" if old is None else "changed" if found else "unchanged"] += 1
         return found
 
     def _edge(self, id: str, edge: Edge) -> Operation | None:
-        old = self._stored.edges.get(id)
+        old, kept = self._stored.edges.get(id), self._kept.edges.get(id, _NOTHING)
         found: Operation = {
             "op": "merge_edge",
             "id": id,
@@ -81,8 +84,10 @@ class Difference:
         found["properties"] = edge.properties
         if old is None:
             changed = True
-        elif old.shape != edge.shape or (self._prune and old.properties.keys() - edge.properties):
+        elif old.shape != edge.shape:
             found["op"], changed = "upsert_edge", True
+        elif _loses(old, kept, edge):
+            found["op"], found["properties"], changed = "upsert_edge", kept.properties | edge.properties, True
         else:
             found["properties"] = _news(old.properties, edge.properties)
             changed = bool(found["properties"])
@@ -91,14 +96,28 @@ class Difference:
 
     def _remove_the_rest(self, wanted: Graph) -> None:
         in_use = {end for edge in wanted.edges.values() for end in (edge.source, edge.target)}
-        self._removed_nodes = [id for id in self._stored.nodes if id not in wanted.nodes and id not in in_use]
+        for id, old in self._stored.nodes.items():
+            if id in wanted.nodes:
+                continue
+            if (kept := self._kept.nodes.get(id)) is None and id not in in_use:
+                self._removed_nodes.append(id)
+            elif kept and kept != old and (found := self._node(id, kept)):
+                self._nodes[id] = found
         self.counts["nodes"]["removed"] = len(self._removed_nodes)
         for id, edge in self._stored.edges.items():
             for end in {edge.source, edge.target}:
                 self._edges_at[end].append(id)
-            if id not in wanted.edges:
+            if id in wanted.edges:
+                continue
+            if (rest := self._kept.edges.get(id)) is None:
                 self._edges[id] = {"op": "delete_edge", "id": id}
                 self.counts["edges"]["removed"] += 1
+            elif rest != edge and (found := self._edge(id, rest)):
+                self._edges[id] = found
+
+
+def _loses(old: Node | Edge, kept: Node | Edge, new: Node | Edge) -> bool:
+    return kept is not old and bool(old.properties.keys() - kept.properties.keys() - new.properties.keys())
 
 
 def _merge_node(id: str, labels: list[str], properties: Attributes) -> Operation:

@@ -1,7 +1,7 @@
 """Files the difference between a file and a stored graph as ordinary proposals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -9,8 +9,9 @@ from syncledger.client import Client
 from syncledger.domain.values import fingerprint, fingerprint_of
 from syncledger.graphfiles.chunks import Chunk, pack, ref_of
 from syncledger.graphfiles.difference import Difference
-from syncledger.graphfiles.matching import Dangling, EdgeIds, fit
-from syncledger.graphfiles.model import Graph
+from syncledger.graphfiles.matching import fit
+from syncledger.graphfiles.model import Choices, Graph
+from syncledger.graphfiles.sources import History, mark_of
 from syncledger.graphfiles.stored import Track, fetch
 
 if TYPE_CHECKING:
@@ -18,26 +19,27 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class Origin:
     """The evidence for an import."""
 
     file: str
     digest: str
     size: int
+    source: str | None
 
     @classmethod
-    def of(cls, name: str, data: bytes) -> Source:
-        return cls(name.encode(errors="replace").decode(), fingerprint(data), len(data))
+    def of(cls, name: str, data: bytes, source: str | None) -> Origin:
+        return cls(name.encode(errors="replace").decode(), fingerprint(data), len(data), source)
 
     @property
     def mark(self) -> str:
-        """In each title, by which a later import of the same file finds what has not reached the graph yet."""
-        return f"({self.digest[:19]})"
+        """By this, a later import of the same file finds what has not reached the graph yet."""
+        return mark_of(self.digest)
 
 
 @dataclass(slots=True)
 class Plan:
-    source: Source
+    origin: Origin
     graph: str
     counts: dict[str, dict[str, int]]
     notes: list[str]
@@ -49,24 +51,36 @@ class Plan:
 
 def draw_up(
     client: Client,
-    source: Source,
+    origin: Origin,
     wanted: Graph,
     graph: str,
     prune: bool,
-    dangling: Dangling,
-    edge_ids: EdgeIds,
+    choices: Choices,
     track: Track,
 ) -> Plan:
     """Changes nothing. Whatever is wrong with the file is raised here, before anything is filed."""
     # Before the graph is read, or one approved in between would be in neither.
-    earlier = list(dict.fromkeys(_earlier_parts(client, source, graph)))
-    stored, _ = fetch(client, graph, track)
-    fit(wanted, stored, dangling, "trust" if prune and edge_ids == "check" else edge_ids)
-    difference = Difference(wanted, stored, prune)
-    plan = Plan(source, graph, difference.counts, wanted.notes)
+    earlier = list(dict.fromkeys(_earlier_parts(client, origin, graph)))
+    stored, revision = fetch(client, graph, track)
+    if revision == 0:
+        wanted.notes.insert(0, f"The graph {graph!r} is new: nothing has been written to it yet.")
+    kept = Graph() if prune else stored
+    if origin.source:
+        history = History(client, graph, origin.source, track)
+        # Of parallel edges, one with no id is then matched with the source's own.
+        stored.edges = dict(sorted(stored.edges.items(), key=lambda item: ("edge", item[0]) not in history.written))
+        fit(wanted, stored, choices)
+        wanted.notes += history.notes(wanted, stored)
+        kept = history.kept(wanted, stored) if prune else stored
+    else:
+        fit(wanted, stored, _trusting(choices) if prune else choices)
+    difference = Difference(wanted, stored, kept)
+    plan = Plan(origin, graph, difference.counts, wanted.notes)
 
     owed = {ref_of(operation): operation for operation in difference.operations()}
     for proposal in map(client.get_proposal, track(earlier, "Reading earlier proposals", len(earlier))):
+        if origin.source and client.get_evidence(proposal["evidence_ids"][0])["source"] != origin.source:
+            continue
         filed = proposal["changes"].get("graph", [])
         covered = [ref for each in filed if (ref := ref_of(each)) in owed and _essence(owed[ref]) == _essence(each)]
         for ref in covered:
@@ -83,13 +97,13 @@ def file(client: Client, plan: Plan, track: Track) -> list[str]:
     """Returns the proposals' ids. If it is interrupted, a new plan has just the rest."""
     if not plan.chunks:
         return []
-    source = plan.source
+    origin = plan.origin
     if plan.evidence_id is None or client.get_evidence(plan.evidence_id)["withdrawal"]:
-        content = {"file": source.file, "digest": source.digest, "bytes": source.size}
-        plan.evidence_id = client.add_evidence(content, source.file)["id"]
+        content = {"file": origin.file, "digest": origin.digest, "bytes": origin.size}
+        plan.evidence_id = client.add_evidence(content, origin.source or origin.file)["id"]
     ids, earlier = [], len(plan.waiting) + len(plan.approved)
     for part, chunk in enumerate(track(plan.chunks, "Filing proposals", len(plan.chunks)), earlier + 1):
-        title = f"Import {source.file} {source.mark}, part {part} of {earlier + len(plan.chunks)}"
+        title = f"Import {origin.file} {origin.mark}, part {part} of {earlier + len(plan.chunks)}"
         proposal = client.propose(
             title + ", after the earlier parts" * chunk.after_earlier,
             evidence_ids=[plan.evidence_id],
@@ -100,14 +114,19 @@ def file(client: Client, plan: Plan, track: Track) -> list[str]:
     return ids
 
 
-def _earlier_parts(client: Client, source: Source, graph: str) -> Iterator[str]:
+def _trusting(choices: Choices) -> Choices:
+    """Where the file replaces the whole graph, an id that is reused can mix nothing up."""
+    return replace(choices, node_ids="trust", edge_ids="trust")
+
+
+def _earlier_parts(client: Client, origin: Origin, graph: str) -> Iterator[str]:
     """The file's proposals that may still reach the graph."""
     mine = client.me()["subject"], graph
     for proposal in client.proposals(status="open"):
-        if (proposal["author"], proposal["graph"]) == mine and source.mark in proposal["title"]:
+        if (proposal["author"], proposal["graph"]) == mine and origin.mark in proposal["title"]:
             yield proposal["id"]
     for decision in client.decisions(status="pending"):
-        if decision["frozen"]["graph"] == graph and source.mark in decision["title"] and not decision["cancellation"]:
+        if decision["frozen"]["graph"] == graph and origin.mark in decision["title"] and not decision["cancellation"]:
             yield decision["frozen"]["proposal_id"]
 
 

@@ -3,23 +3,41 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 Attributes = dict[str, Any]
+Ref = tuple[str, str]  # "node" or "edge", and an id
 # Holds the properties that cannot stand beside the others: for their names or, in GraphML, their values.
 NESTED = "properties"
+# Holds an id that GraphML does not allow, such as one with a space.
+EXACT_ID = "syncledger.id"
 
 
 class GraphFileError(Exception):
     """Names the cause and the way out."""
 
 
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the user said about how to read a file."""
+
+    id_from: str | None = None
+    labels_from: str | None = None
+    type_from: str | None = None
+    endpoints: Literal["ids", "positions"] | None = None
+    node_ids: Literal["check", "trust"] = "check"
+    edge_ids: Literal["check", "trust", "ignore"] = "check"
+    dangling: Literal["refuse", "create", "skip"] = "refuse"
+
+
 @dataclass(slots=True)
 class Link:
-    source: str
+    source: str  # empty if the file leaves it blank
     target: str
     directed: bool
     attributes: Attributes
+    id: str | None = None
+    key: str | int | None = None  # may be its id, or only tell it from the edges with the same endpoints
 
 
 @dataclass(slots=True)
@@ -28,8 +46,17 @@ class Document:
 
     nodes: list[tuple[str, Attributes]] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
-    by_position: bool = False  # its nodes have no ids of their own
+    numbered: bool = False  # its writer counts the nodes off, so another file may give an id to another node
+    labels_from: str | None = None  # if the format settles it
+    type_from: str | None = None
+    dropped: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def like_an_export(self) -> bool:
+        return all("labels" in attributes for _, attributes in self.nodes) and all(
+            "type" in link.attributes and (link.id or link.key) for link in self.links
+        )
 
 
 @dataclass(slots=True)
@@ -56,13 +83,8 @@ class Graph:
     nodes: dict[str, Node] = field(default_factory=dict)
     edges: dict[str, Edge] = field(default_factory=dict)
     unnamed_edges: list[Edge] = field(default_factory=list)  # a file's, until they are matched with stored ones
-    missing_numbers: int = 0
+    numbered: bool = False  # as in `Document`
     notes: list[str] = field(default_factory=list)
-
-
-def any_number(ids: Iterable[str]) -> bool:
-    """If so, an endpoint that is a number means an id, and not a position."""
-    return any(id.lstrip("-").isdecimal() for id in ids)
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

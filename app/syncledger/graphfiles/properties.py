@@ -9,8 +9,8 @@ from syncledger.domain.problems import InvalidRequest
 from syncledger.graphfiles.model import NESTED, Attributes, GraphFileError, brief
 
 
-def properties_of(attributes: Attributes, where: str) -> tuple[Attributes, int]:
-    """And how many were NaN, which is how pandas and igraph say that a number is missing."""
+def properties_of(attributes: Attributes, where: str) -> tuple[Attributes, list[str]]:
+    """And the names of those that were NaN, which is how pandas and igraph say that a number is missing."""
     properties = _unnested(attributes, where)
     missing, doubtful = [], {}
     for name, value in properties.items():
@@ -23,7 +23,7 @@ def properties_of(attributes: Attributes, where: str) -> tuple[Attributes, int]:
         del properties[name]
     if doubtful:
         _check(doubtful, where)
-    return properties, len(missing)
+    return properties, missing
 
 
 def _unnested(attributes: Attributes, where: str) -> Attributes:
