@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import igraph
 import networkx
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from syncledger.domain.values import canonical
@@ -71,6 +71,7 @@ def test_any_graph_comes_back_the_same(tmp_path_factory, name, graph):
 
 
 @given(graph=graphs())
+@example(graph=Graph({"a": Node([], {"v": 5e-324, "w": 1.7976931348623157e308})}))
 def test_igraph_networkx_and_the_schema_accept_any_graph(tmp_path_factory, graph):
     file = written(graph, tmp_path_factory.getbasetemp() / "out.graphml")
     check_against_the_schema(file)

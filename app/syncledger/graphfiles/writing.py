@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -117,7 +118,7 @@ def _type_of(value: object) -> str | None:
             return "boolean"
         case int() if value.bit_length() < 64:
             return "long"
-        case float():
+        case float() if not 0 < abs(value) < sys.float_info.min:  # igraph refuses a file with a smaller one
             return "double"
     return None
 
