@@ -11,6 +11,7 @@ PARTS = (
     "routes",
     "large",
     "refusals",
+    "neighbours",
     "executor",
     "remote",
     "stop_windows",

@@ -1,11 +1,12 @@
 """Sign-in, roles, forms and limits."""
 
 import re
-import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
 from tests.console.visitors import Visitor, panel
+from tests.faults.scenes import PATIENT
 from tests.support.project import review_of
 from tests.support.waiting import eventually
 
@@ -132,15 +133,18 @@ def test_an_unchanged_panel_is_not_drawn_again(project, visitor_of):
 
 
 def test_the_console_and_the_api_share_one_bound_on_requests(project, stack):
-    replica = stack.add_replica(MAX_REQUESTS="1")
+    replica = stack.add_replica(MAX_REQUESTS="1", **PATIENT)
     url = replica.handle.url
-    with Visitor(url) as visitor:
-        with socket.create_connection(("127.0.0.1", replica.handle.port)) as slow:
-            slow.sendall(b"POST /console/sign-in HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n")
-            visitor.get("/healthz")  # answered after the request above was taken up
+    with Visitor(url) as visitor, ThreadPoolExecutor() as threads:
+        with psycopg.connect(stack.store_urls["ledger"]) as ledger:
+            ledger.execute("LOCK ledger.evidence")
+            held = threads.submit(project.call, "GET", "/evidence", url=url)
+            waiting = "SELECT FROM pg_locks WHERE relation = 'ledger.evidence'::regclass AND NOT granted"
+            eventually(lambda: ledger.execute(waiting).rowcount)
             assert visitor.get("/console/sign-in").status_code == 503
             project.call("GET", "", expect="overloaded", url=url)
-        eventually(lambda: visitor.get("/console/sign-in").status_code == 200)
+        held.result()
+        assert visitor.get("/console/sign-in").status_code == 200
     stack.remove_replica(replica)
 
 

@@ -11,8 +11,10 @@ from syncledger.console import panel as panels
 from syncledger.domain.decisions import ROLES_FOR
 from tests.console.visitors import Visitor, panel
 from tests.support.contract import DESCRIPTION
-from tests.support.project import ROLES, node, review_of
+from tests.support.excess import ID
+from tests.support.project import ROLES, Project, new_http, node, review_of
 from tests.support.stack import Stack
+from tests.support.uploads import Upload
 
 OPERATIONS = {
     operation["operationId"]: (method.upper(), path, operation)
@@ -35,6 +37,12 @@ def stack():
     """Its own, as these tests make projects and keys of all kinds."""
     with Stack({"MCP": "true"}) as stack:
         yield stack
+
+
+@pytest.fixture(scope="module")
+def shared_project(stack):
+    with new_http() as http:
+        yield Project(stack, http)
 
 
 def may(role, name):
@@ -75,6 +83,22 @@ def test_each_route_admits_only_its_roles(new_project, name):
     else:
         assert project.id not in answer("stranger").text
     assert {role: answer(role).status_code != 403 for role in ROLES} == {role: may(role, name) for role in ROLES}
+
+
+@pytest.mark.parametrize("name", [name for name, (method, *_) in OPERATIONS.items() if method != "GET"])
+def test_a_body_is_not_read_from_someone_without_the_role(shared_project, name):
+    project, (method, path, _) = shared_project, OPERATIONS[name]
+    address = re.sub(r"\{\w+\}", ID, path.replace("{project}", project.id))
+    # Who may amend a proposal depends on the proposal, and every role gets the same answer from `apply`.
+    roles = ["viewer"] if name in ("refresh_proposal", "withdraw_proposal", "apply_proposal") else ROLES
+    for role in (each for each in roles if not may(each, name)):
+        with Upload(project.url, address, bearer(project, role), 4_000_000, method) as upload:
+            assert upload.status() == 403, role
+
+
+def test_a_viewer_sends_no_large_tool_call(project):
+    with Upload(project.url, f"/v1/projects/{project.id}/mcp", bearer(project, "viewer"), 4_000_000) as upload:
+        assert upload.status() == 403
 
 
 def bearer(project, by):

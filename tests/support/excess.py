@@ -1,4 +1,4 @@
-"""Bodies that are as far past a limit as 16 MiB allows."""
+"""Bodies that are as far past a limit as 16 MiB allows, and the costliest that are within them all."""
 
 import json
 
@@ -27,11 +27,27 @@ def ordered(*counts):
     return json.dumps({"evidence_ids": [ID], "changes": changes, "ordering_keys": keys})
 
 
+def nested_arrays():
+    """Evidence of 3.9 MB, which takes forty times that once it is parsed."""
+    return '{"content": [' + repeated("[" * 55 + "]" * 55, 35_000) + "]}"
+
+
+def many_keys():
+    return '{"content": {' + ",".join(f'"{n}":"{n % 1000}"' for n in range(990_000)) + "}}"
+
+
+def wide_nodes():
+    """The operations of a 16 MB proposal."""
+    properties = {f"p{n}": "a" * 145 for n in range(10)}
+    return [{"op": "upsert_node", "id": f"n{n}", "properties": properties} for n in range(10_000)]
+
+
 # The route, the body, and where and in what words it is refused.
 PAST_A_LIMIT = [
     ("/evidence", lambda: '{"content": ' + "[" * 1_000_000, "", "64 levels"),
     ("/evidence", lambda: '{"content": ' + "[" * 64 + "]" * 64 + "}", "/content" + "/0" * 63, "64 levels"),
     ("/evidence", lambda: '{"content": [' + repeated("{}", 5_000_000) + "]}", "", "2,000,000 values"),
+    ("/evidence", lambda: '{"' + "a" * 16_000_000 + '": NaN}', "/" + "a" * 512, "not finite"),
     ("/evidence", lambda: '{"content": ' + "1" * 16_000_000 + "}", "", "too many digits"),
     ("/evidence", lambda: "{" + ",".join(f'"{n}":0' for n in range(900_000)) + "}", "", "far more fields"),
     (

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query
 
 from syncledger.api.fields import Identifier, Slug
+from syncledger.api.gates import Gate
 from syncledger.api.prefix import own_path
 from syncledger.api.routing import Call
 from syncledger.db.idempotency import Once
@@ -18,11 +19,11 @@ Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
 Cursor = Annotated[str | None, Query(min_length=1, description="The next_cursor of the page before.")]
 
 
-def _in_role(*roles: Role) -> Any:
+def _in_role(*roles: Role) -> tuple[Gate, Any]:
     async def actor(call: Call, project: Slug) -> Actor:
         return await call.service.projects.actor(call.caller, project, *roles)
 
-    return Depends(actor)
+    return Gate(roles), Depends(actor)
 
 
 async def _instance_admin(call: Call) -> Actor:
@@ -41,12 +42,16 @@ async def _once(call: Call, key: Annotated[Identifier | None, Header(alias="Idem
     return Once(project, id, fingerprint_of(call.parsed))
 
 
-Viewer = Annotated[Actor, _in_role(Role.VIEWER)]
-Proposer = Annotated[Actor, _in_role(Role.PROPOSER)]
-Reviewer = Annotated[Actor, _in_role(Role.REVIEWER)]
-Retrier = Annotated[Actor, _in_role(*ROLES_FOR["retry"])]
-Operator = Annotated[Actor, _in_role(Role.OPERATOR)]
-Admin = Annotated[Actor, _in_role(Role.ADMIN)]
-InstanceAdmin = Annotated[Actor, Depends(_instance_admin)]
+Viewer = Annotated[Actor, *_in_role(Role.VIEWER)]
+Proposer = Annotated[Actor, *_in_role(Role.PROPOSER)]
+Reviewer = Annotated[Actor, *_in_role(Role.REVIEWER)]
+Retrier = Annotated[Actor, *_in_role(*ROLES_FOR["retry"])]
+Operator = Annotated[Actor, *_in_role(Role.OPERATOR)]
+Admin = Annotated[Actor, *_in_role(Role.ADMIN)]
+InstanceAdmin = Annotated[Actor, Gate((Role.ADMIN,), everywhere=True), Depends(_instance_admin)]
+# For a route that finds its actor itself.
+ReviewerCall = Annotated[Call, Gate((Role.REVIEWER,))]
+OperatorCall = Annotated[Call, Gate((Role.OPERATOR,))]
+AdminCall = Annotated[Call, Gate((Role.ADMIN,))]
 Paged = Annotated[Paging, Depends(_paging)]
 Idempotent = Annotated[Once | None, Depends(_once)]

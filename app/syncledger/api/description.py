@@ -46,7 +46,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
                 refusals += _ANYWHERE
                 refusals += [problems.NotFound] * ("{" in path)
                 refusals += [problems.Forbidden] * (method != "get") + [problems.OutcomeUnknown] * (method != "get")
-                refusals += [problems.BodyTooLarge] * ("requestBody" in operation)
+                refusals += [problems.BodyTooLarge, problems.BodyTimedOut] * ("requestBody" in operation)
             operation["responses"] = dict(sorted((operation["responses"] | _responses(refusals)).items()))
     # PageOf_DecisionView_ becomes DecisionPage, and DecisionView becomes Decision.
     text = re.sub(r"PageOf_(\w+?)(?:View)?_", r"\1Page", json.dumps(document))

@@ -1,34 +1,142 @@
-"""What one worker is busy with, and when it takes no more."""
+"""What one worker is busy with: when a request waits for its turn, and when the worker takes no more.
 
-from dataclasses import dataclass
+A request takes memory and time out of all proportion in three ways, and each has a budget. Small requests that write,
+such as reviews, need none of them.
+"""
 
+from collections import Counter, defaultdict
+from contextlib import suppress
+from contextvars import ContextVar
+
+from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
+
+from syncledger.api.budget import Budget
 from syncledger.domain import limits
-from syncledger.domain.problems import BodyTooLarge, Overloaded
+from syncledger.domain.problems import Overloaded
+from syncledger.transfers import PIECE_BYTES, receive_body, send_body
 
-MOST_BODY_BYTES_AT_ONCE = 4 * limits.BODY_BYTES
+SMALL_BYTES = 16 * 1024
+_WORK_SHARE = 1024 * 1024  # anything larger is its project's only work
+_READ_SHARE = 3
+
+# A tool call over MCP is a request inside a request, which must not wait for the turn that the outer one has.
+_current: ContextVar[Ticket | None] = ContextVar("ticket", default=None)
 
 
-@dataclass(slots=True)
 class Load:
-    """What is refused counts too, so every request must `release`."""
+    def __init__(self, most_requests: int) -> None:
+        self.most_requests = most_requests
+        self.requests = 0
+        self.uploads: Counter[str] = Counter()  # by project
+        waiting = most_requests // 2 - _READ_SHARE
+        # Bytes on their way from or to a client, who decides how long that takes.
+        self.in_transit = Budget(limits.TRANSIT_BYTES, limits.TRANSIT_BYTES * 3 // 2, waiting)
+        # Bytes being parsed or previewed, which can take forty times their size.
+        self.work = Budget(_WORK_SHARE, _WORK_SHARE * 5 // 2, waiting)
+        # Reads, whose size is not known until they end. By store, so that one that hangs holds up only its own.
+        self.reads: dict[str, Budget] = defaultdict(lambda: Budget(_READ_SHARE, _READ_SHARE + 1, waiting))
 
-    most_requests: int
-    requests: int = 0
-    body_bytes: int = 0
 
-    def admit(self) -> None:
-        self.requests += 1
-        if self.requests > self.most_requests:
+class Ticket:
+    """What one request holds of the worker, until its `with` block ends."""
+
+    def __init__(self, load: Load) -> None:
+        self.project = ""  # whose share it uses, once its caller is known
+        self._load = load
+        self._received = 0
+        self._in_transit = 0
+        self._turns: dict[Budget, int] = {}
+        self._outer = _current.get()
+
+    def __enter__(self) -> None:
+        if self._load.requests >= self._load.most_requests:
             raise Overloaded
+        self._load.requests += 1
+        _current.set(self)
 
-    def take(self, chunk_bytes: int, body_so_far: int) -> None:
-        self.body_bytes += chunk_bytes
-        if body_so_far > limits.BODY_BYTES:
-            raise BodyTooLarge
-        # Large bodies give way first, so that they cannot keep small ones out.
-        if self.body_bytes > MOST_BODY_BYTES_AT_ONCE and body_so_far > MOST_BODY_BYTES_AT_ONCE // self.requests:
+    def __exit__(self, *_: object) -> None:
+        _current.set(self._outer)
+        self._load.requests -= 1
+        self._end_transit()
+        for budget in list(self._turns):
+            self._end_turn(budget)
+
+    async def receive(self, request: Request, most: int) -> bytearray:
+        """While it waits for its client, a request counts against its own project alone."""
+        load, project = self._load, self.project
+        if load.requests + load.uploads[project] > load.most_requests:
             raise Overloaded
+        load.requests -= 1
+        load.uploads[project] += 1
+        try:
+            body = await receive_body(request, most, self._note_piece)
+        finally:
+            load.requests += 1
+            load.uploads[project] -= 1
+            if not load.uploads[project]:
+                del load.uploads[project]
+        if load.requests > load.most_requests:
+            raise Overloaded
+        return body
 
-    def release(self, body_bytes: int = 0) -> None:
-        self.requests -= 1
-        self.body_bytes -= body_bytes
+    async def turn_to_read(self, store: str) -> None:
+        await self._turn(self._load.reads[store], 1)
+
+    async def turn_to_work(self, size: int) -> None:
+        """With the size known, a turn to read is no longer needed."""
+        for budget in self._turns.keys() - {self._load.work}:
+            self._end_turn(budget)
+        if size > SMALL_BYTES:
+            await self._turn(self._load.work, min(size, _WORK_SHARE))
+
+    async def outgoing(self, answer: Response, refusable: bool) -> Response:
+        """A large answer waits for room before its turn ends, so unread ones cannot pile up."""
+        if len(answer.body) <= PIECE_BYTES or self._outer:
+            return answer
+        self._end_transit()
+        size = min(len(answer.body), limits.TRANSIT_BYTES)
+        try:
+            await self._load.in_transit.take(self.project, size)
+        except Overloaded:
+            if refusable:
+                raise
+            size = 0
+        return _LargeAnswer(answer, self._load.in_transit, self.project, size)
+
+    def _note_piece(self, size: int) -> None:
+        self._received += size
+        if self._received > SMALL_BYTES and not self._outer:
+            self._load.in_transit.take_now(self.project, size)
+            self._in_transit += size
+
+    def _end_transit(self) -> None:
+        if self._in_transit:
+            self._load.in_transit.give_back(self.project, self._in_transit)
+            self._in_transit = 0
+
+    async def _turn(self, budget: Budget, amount: int) -> None:
+        if budget not in self._turns and not (self._outer and budget in self._outer._turns):
+            await budget.take(self.project, amount)
+            self._turns[budget] = amount
+
+    def _end_turn(self, budget: Budget) -> None:
+        budget.give_back(self.project, self._turns.pop(budget))
+
+
+class _LargeAnswer(Response):
+    """Holds its room until it is sent, or its client has stopped reading."""
+
+    def __init__(self, answer: Response, budget: Budget, project: str, size: int) -> None:
+        self.status_code, self.raw_headers, self.body = answer.status_code, answer.raw_headers, answer.body
+        self._budget = budget
+        self._project = project
+        self._size = size
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            with suppress(TimeoutError):  # the server then closes the connection
+                await send_body(send, self.body)
+        finally:
+            self._budget.give_back(self._project, self._size)

@@ -10,11 +10,12 @@ from fastapi import Response
 from syncledger.api.fields import PATTERN_MEANINGS
 from syncledger.api.parsing import pointer_to
 from syncledger.db.paging import Page
+from syncledger.domain import limits
 from syncledger.domain.problems import Problem
 
 PROBLEM_JSON = "application/problem+json"
 _encode = msgspec.json.Encoder().encode
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 
 
 class Reply[View](Response):
@@ -75,7 +76,7 @@ def field_errors(errors: Sequence[Any], body: Any) -> Iterator[tuple[str, str]]:
         path = _in_body(path, body) if where == "body" else [where, *path]
         if error["type"].startswith("union_tag"):
             path.append("op")
-        yield pointer_to(tuple(path)), _meaning(error, body)
+        yield pointer_to(tuple(path)), _meaning(error, body)[: limits.TITLE_LENGTH]
 
 
 def _in_body(path: list[Any], value: Any) -> list[Any]:

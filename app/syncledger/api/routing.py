@@ -9,21 +9,23 @@ from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from syncledger.api.load import Load
-from syncledger.api.parsing import parse, pointer_to
+from syncledger.api.gates import gates_of
+from syncledger.api.load import SMALL_BYTES, Ticket
+from syncledger.api.parsing import parse_gently, pointer_to
 from syncledger.api.replies import Reply, field_errors, problem_reply
 from syncledger.domain import limits
-from syncledger.domain.access import Caller
+from syncledger.domain.access import Caller, Role
 from syncledger.domain.problems import (
     BodyTooLarge,
+    Forbidden,
     InvalidRequest,
     NotFound,
     Unauthenticated,
     refuse_if_any,
 )
+from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.values import new_id
 from syncledger.telemetry.logs import request_id
 from syncledger.telemetry.metrics import count_request
@@ -32,14 +34,38 @@ from syncledger.workflow.service import Service
 
 PROJECT = "/v1/projects/{project}"
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+# By tag, the store of each group of routes whose answers can be large.
+_LARGE_READS: dict[object, str] = {
+    **dict.fromkeys(("evidence", "proposals", "decisions"), "ledger"),
+    "graphs": GRAPH,
+    "memories": FOUNDATION,
+}
 
 
-class Call(Request):
+class Served(Request):
+    """A request to the API or the console."""
+
+    caller: Caller
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.scope, request.receive)
+        self.service: Service = request.app.state.service
+        self.ticket = Ticket(request.app.state.load)
+
+    def recognise(self, caller: Caller) -> None:
+        """A request that names no project is charged to one of its caller's."""
+        self.caller = caller
+        self.ticket.project = self.path_params.get("project") or min(caller.grants, default="")
+
+    async def turn_to_read(self, store: str = "ledger") -> None:
+        # A store that is down has its own, quicker refusal.
+        if not (store in self.service.links and self.service.links[store].outage):
+            await self.ticket.turn_to_read(store)
+
+
+class Call(Served):
     """A request whose caller is known and whose body has been read and checked."""
 
-    service: Service
-    caller: Caller
-    body_bytes = 0
     parsed: Any = None
 
     async def body(self) -> bytes:
@@ -65,31 +91,39 @@ class Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known_parameters = set(_query_names(self.dependant))
+        gates = gates_of(self.endpoint)
+        store = _LARGE_READS.get(self.tags[0]) if self.tags else None
+        most_values = limits.MCP_VALUES if self.path == f"{PROJECT}/mcp" else limits.JSON_VALUES
+
+        async def answer(call: Call) -> Response:
+            # Caller and role come before the body, so that nobody else can make us read one.
+            call.recognise(await call.service.access.identify(bearer(call)))
+            if misrouted(call.scope):
+                raise NotFound
+            for gate in gates:
+                gate.check(call.caller, call.path_params.get("project"))
+            if call.scope["query_string"]:
+                _refuse_unknown(call, known_parameters)
+            if call.method != "GET":
+                call.parsed = await _read(call, most_values)
+            elif store:
+                await call.turn_to_read(store)
+            if call.parsed and not self.body_field:
+                refuse_if_any((pointer_to((name,)), "This route takes no body.") for name in call.parsed)
+            return await call.ticket.outgoing(await handle(call), refusable=call.method == "GET")
 
         async def guarded(request: Request) -> Response:
-            call = Call(request.scope, request.receive)
-            call.service, load = request.app.state.service, request.app.state.load
+            call = Call(request)
             try:
-                load.admit()
-                # Before the body, so that a stranger cannot make us read one.
-                call.caller = await call.service.access.identify(bearer(call))
-                if misrouted(call.scope):
-                    raise NotFound
-                if call.scope["query_string"]:
-                    _refuse_unknown(call, known_parameters)
-                if call.method != "GET":
-                    call.parsed = await _read(call, load)
-                if call.parsed and not self.body_field:
-                    refuse_if_any((pointer_to((name,)), "This route takes no body.") for name in call.parsed)
-                return await handle(call)
+                with call.ticket:
+                    return await answer(call)
             except RequestValidationError as error:
                 return problem_reply(InvalidRequest.listing(field_errors(error.errors(), error.body)))
-            except ClientDisconnect:
-                return problem_reply(InvalidRequest.at("", "The body ended early."))
             except Exception as error:
                 return problem_reply(as_problem(error))
             finally:
-                load.release(call.body_bytes)
+                if call.parsed:
+                    call.forget_body()  # a traceback's cycles would keep it until the next full collection
 
         async def observed(request: Request) -> Response:
             start, given = time.perf_counter(), request.headers.get("x-request-id", "")
@@ -121,15 +155,17 @@ def misrouted(scope: Scope) -> bool:
     return escaped.endswith(b"%0A") or b"%2F" in b"/".join(escaped.split(b"/")[:without_slashes])
 
 
-async def _read(call: Call, load: Load) -> dict[str, Any] | None:
-    if int(call.headers.get("content-length", 0)) > limits.BODY_BYTES:
-        raise BodyTooLarge
-    body = bytearray()
-    async for chunk in call.stream():
-        body += chunk
-        call.body_bytes += len(chunk)
-        load.take(len(chunk), len(body))
-    return parse(body) if body else None
+async def _read(call: Call, most_values: int) -> dict[str, Any] | None:
+    project = call.path_params.get("project")
+    only_reads = project and call.caller.roles_in(project) == {Role.VIEWER}
+    try:
+        body = await call.ticket.receive(call, SMALL_BYTES if only_reads else limits.BODY_BYTES)
+    except BodyTooLarge:
+        if only_reads:
+            raise Forbidden(f"A body of over {SMALL_BYTES:,} bytes needs a role that may write.") from None
+        raise
+    await call.ticket.turn_to_work(len(body))
+    return await parse_gently(body, most_values) if body else None
 
 
 def _query_names(dependant: Dependant) -> Iterator[str]:

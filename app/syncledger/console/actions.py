@@ -48,8 +48,10 @@ async def _perform(visit: Visit, actor: Actor, cover: Cover, action: str) -> Fil
         case "review", _:
             await _review(visit, actor.require(Role.REVIEWER), id)
         case "refresh", _:
+            await visit.ticket.turn_to_work(cover.proposal.size)
             return await service.proposals.refresh(actor, id, None)
         case "withdraw", _:
+            await visit.ticket.turn_to_work(cover.proposal.size)
             await service.proposals.withdraw(actor, id, _reason(visit))
         case "retry", Decision() as decision:
             await _retry(visit, actor.require(*ROLES_FOR["retry"]), decision)
@@ -63,6 +65,7 @@ async def _perform(visit: Visit, actor: Actor, cover: Cover, action: str) -> Fil
             await service.decisions.reopen(actor.require(*ROLES_FOR["reopen"]), decision.id, _reason(visit))
         case "compensate", Decision() as decision:
             actor.require(*ROLES_FOR["compensate"])
+            await visit.ticket.turn_to_work(decision.size)
             return await service.compensations.draft(actor, decision, _reason(visit), None)
         case _:
             raise NotFound("This proposal has no such action.")

@@ -14,6 +14,7 @@ from pydantic import BaseModel, PositiveInt
 from syncledger.api.fields import Slug, Uuid
 from syncledger.console.addresses import PROJECT, address, panel_of
 from syncledger.console.differences import differences
+from syncledger.console.excerpts import Excerpt
 from syncledger.console.picture import draw
 from syncledger.console.routing import Visit, router, see
 from syncledger.console.wording import situation
@@ -81,6 +82,7 @@ async def show_decision(visit: Visit, project: Slug, decision_id: Uuid) -> Respo
 @routes.get("/proposals/{proposal_id}/changes/{authority}")
 async def show_whole_change(visit: Visit, project: Slug, proposal_id: Uuid, authority: Slug) -> Response:
     await visit.actor(project, Role.VIEWER)
+    await visit.turn_to_read()
     bodies = (await visit.service.proposals.get(project, proposal_id)).bodies
     if authority not in bodies:
         raise NotFound.no("change")
@@ -90,16 +92,20 @@ async def show_whole_change(visit: Visit, project: Slug, proposal_id: Uuid, auth
 @routes.get("/evidence/{evidence_id}")
 async def show_whole_evidence(visit: Visit, project: Slug, evidence_id: Uuid) -> Response:
     await visit.actor(project, Role.VIEWER)
+    await visit.turn_to_read()
     evidence = await visit.service.evidence.get(project, evidence_id)
     return _whole({"content": evidence.content, "source": evidence.source})
 
 
 async def panel(visit: Visit, actor: Actor, cover: Cover, pages: Pages, problem: Problem | None = None) -> Response:
     proposal, decision, version = cover.proposal, cover.decision, _version(visit, cover)
+    cited = Leaf.of(proposal.evidence_ids, pages.evidence, EVIDENCE)
+    await visit.turn_to_read()
+    evidence = [Excerpt.of(await visit.service.evidence.get(proposal.project, id)) for id in cited.items]
+    await visit.ticket.turn_to_work(proposal.size)
     dossier = await visit.service.dossiers.of(cover)
     refs = [ref for ref, change in dossier.elements.items() if pages.only in (None, change.kind)]
     elements = Leaf.of(refs, pages.graph, ELEMENTS)
-    cited = Leaf.of(proposal.evidence_ids, pages.evidence, EVIDENCE)
     approval = Review(actor, proposal.id, proposal.fingerprint, "approve", "")
     here = visit.prefix + panel_of(proposal.project, proposal.id)
     return visit.show(
@@ -122,7 +128,7 @@ async def panel(visit: Visit, actor: Actor, cover: Cover, pages: Pages, problem:
         picture=draw(elements.items, dossier.elements),
         memories=Leaf.of(dossier.memories, pages.memories, MEMORIES),
         cited=cited,
-        evidence=[await visit.service.evidence.get(proposal.project, id) for id in cited.items],
+        evidence=evidence,
         bar_to_approval=objection(approval, Case(proposal, cover.project, False), None),
         may_amend=may_amend(actor, proposal),
         typed={visit.path_params.get("action"): visit.fields.get("reason", "")},  # into a form that was refused

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from syncledger.console import addresses, wording
+from syncledger.console.excerpts import as_json, as_prose
 from syncledger.domain import limits
 from syncledger.domain.values import fingerprint, now
 
@@ -39,15 +39,6 @@ def _visible(value: object) -> object:
     return value
 
 
-def _as_json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-
-
-def _as_prose(value: msgspec.Raw) -> str:
-    """A JSON string without its quotes. Any other value stays JSON, with its numbers as they were filed."""
-    return msgspec.json.decode(value, type=str) if bytes(value).startswith(b'"') else _as_json(value)
-
-
 def _age(moment: datetime) -> str:
     seconds = (now() - moment).total_seconds()
     for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60)):
@@ -72,9 +63,9 @@ _templates = Environment(
 _templates.filters |= {
     "age": _age,
     "counted": _counted,
-    "json": _as_json,
+    "json": as_json,
     "number": "{:,}".format,
-    "prose": _as_prose,
+    "prose": as_prose,
     "store": wording.store,
     "utc": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
 }

@@ -1,7 +1,7 @@
 """What every console request goes through: admit, recognise the browser, check its form, and show failures."""
 
 import hmac
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 from urllib.parse import quote
 
@@ -11,18 +11,19 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
-from starlette.requests import ClientDisconnect
 
+from syncledger.api.load import SMALL_BYTES
 from syncledger.api.prefix import own_path, prefix_of
 from syncledger.api.replies import field_errors
+from syncledger.api.routing import Served
 from syncledger.console.addresses import ROOT, SIGN_IN, address
 from syncledger.console.rendering import render
 from syncledger.domain import limits
-from syncledger.domain.access import Actor, Caller, Role
+from syncledger.domain.access import Actor, Role
 from syncledger.domain.problems import BodyTooLarge, Forbidden, InvalidRequest, Problem, Unauthenticated
 from syncledger.domain.values import fingerprint_of
+from syncledger.transfers import receive_body
 from syncledger.workflow.failures import as_problem
-from syncledger.workflow.service import Service
 
 COOKIE = "syncledger_session"
 # The longest reason, at four bytes a character and three for each escaped byte, and the fields beside it.
@@ -38,11 +39,9 @@ _HEADERS = {
 }
 
 
-class Visit(Request):
-    """A request whose form, if it has one, came from one of our own pages."""
+class Visit(Served):
+    """A request whose form, if it has one, came from one of our own pages. The sign-in page has no `caller`."""
 
-    service: Service
-    caller: Caller  # not set on the sign-in page
     token: str
     fields: dict[str, str]
 
@@ -75,20 +74,18 @@ class Route(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            visit = Visit(request.scope, request.receive)
-            visit.service, load = request.app.state.service, request.app.state.load
+            visit = Visit(request)
             visit.token, visit.fields = visit.cookies.get(COOKIE, ""), {}
             try:
-                load.admit()
-                if self.path != SIGN_IN:
-                    visit.caller = await visit.service.sessions.caller(visit.token)
-                if visit.method == "POST":
-                    visit.fields = await _form(visit)
-                response = await handle(visit)
+                if self.path == SIGN_IN and visit.method == "POST":
+                    # Anyone may send this form, so it holds no place until all of it is here.
+                    visit.fields = await _form(visit, receive_body(visit, SMALL_BYTES))
+                with visit.ticket:
+                    if self.path != SIGN_IN:
+                        await _prepare(visit)
+                    response = await visit.ticket.outgoing(await handle(visit), refusable=visit.method == "GET")
             except Exception as error:
                 response = _failure(visit, error)
-            finally:
-                load.release()
             response.headers.update(_HEADERS)
             if page := response.headers.get("location"):
                 response.headers["location"] = visit.prefix + page
@@ -105,12 +102,19 @@ def see(page: str) -> Response:
     return RedirectResponse(page, 303)
 
 
-async def _form(visit: Visit) -> dict[str, str]:
-    body = b""
-    async for chunk in visit.stream():
-        body += chunk
-        if len(body) > FORM_BYTES:
-            raise BodyTooLarge(f"This form is too large. A reason may have {limits.REASON_LENGTH:,} characters.")
+async def _prepare(visit: Visit) -> None:
+    visit.recognise(await visit.service.sessions.caller(visit.token))
+    if project := visit.path_params.get("project"):
+        visit.caller.within(project)  # a stranger must not use up the project's share
+    if visit.method == "POST":
+        visit.fields = await _form(visit, visit.ticket.receive(visit, FORM_BYTES))
+
+
+async def _form(visit: Visit, receiving: Awaitable[bytearray]) -> dict[str, str]:
+    try:
+        body = bytes(await receiving)
+    except BodyTooLarge:
+        raise BodyTooLarge(f"This form is too large. A reason may have {limits.REASON_LENGTH:,} characters.") from None
     # A browser sends each line break as two characters, having counted it as one.
     fields = {name: value.replace("\r\n", "\n") for name, value in QueryParams(body).items()}
     ours = visit.token and hmac.compare_digest(fields.pop("form_token", "").encode(), visit.form_token.encode())
@@ -129,6 +133,4 @@ def _failure(visit: Visit, error: Exception) -> Response:
         return see(address(SIGN_IN, next=wanted if visit.method == "GET" and wanted != ROOT else None))
     if isinstance(error, RequestValidationError):
         error = _invalid(error.errors())
-    elif isinstance(error, ClientDisconnect):
-        error = InvalidRequest.at("", "The form ended early.")
     return visit.show("problem.html", as_problem(error))

@@ -3,6 +3,7 @@
 BODY_BYTES = 16 * 1024 * 1024
 JSON_DEPTH = 64
 JSON_VALUES = 2_000_000
+MCP_VALUES = 250_000  # a tool call is parsed several times over on its way to its route
 OPERATIONS = 10_000
 LABELS = 50_000  # in one proposal
 EVIDENCE_IDS = 1_000
@@ -17,6 +18,13 @@ PAGE_ITEMS = 1_000
 RECOVERY_ITEMS = 10_000
 ATTEMPTS = 5
 AUTHORITY_NAME_LENGTH = 40
+
+# Between a client and one worker.
+HEAD_BYTES = 64 * 1024  # a request's address and headers
+TRANSIT_BYTES = 4 * BODY_BYTES  # of one project's bodies and answers at once
+STALL_SECONDS = 10
+SLOWEST_BYTES_PER_SECOND = 8 * 1024
+TURN_SECONDS = 30
 
 # Between the service and an authority over HTTP.
 CALL_BYTES = 128 * 1024 * 1024

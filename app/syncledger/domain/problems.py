@@ -52,6 +52,11 @@ class MethodNotAllowed(Problem):
     detail = "This address does not take that method. The Allow header lists what it takes."
 
 
+class BodyTimedOut(Problem):
+    status, code = 408, "body_timed_out"
+    detail = "The body stopped arriving, and this request recorded nothing. Send it again."
+
+
 class DecisionConflict(Problem):
     status, code = 409, "decision_conflict"
     detail = "This proposal was already decided with another verdict, reason or reviewer. Read that decision."

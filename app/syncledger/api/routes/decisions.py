@@ -62,6 +62,7 @@ async def get_ledger_entry(call: Call, actor: Viewer, decision_id: Uuid) -> Repl
 async def get_testimony(call: Call, actor: Viewer, decision_id: Uuid, authority: Name) -> Reply[TestimonyView]:
     """The authority's own receipts, fences and post-state. Unlike `reconcile`, it raises no fence."""
     decision = await call.service.decisions.get(actor.project, decision_id)
+    await call.ticket.turn_to_work(decision.size)
     return Reply(cast(TestimonyView, await call.service.testimonies.of_authority(decision, authority)))
 
 
@@ -108,4 +109,5 @@ async def compensate_decision(
 ) -> Reply[ProposalView]:
     """Drafts a proposal with the inverse of what really committed. It needs its own review."""
     decision = await call.service.decisions.get(actor.project, decision_id)
+    await call.ticket.turn_to_work(decision.size)
     return Reply(proposal_view(await call.service.compensations.draft(actor, decision, body.reason, once)), 201)

@@ -26,6 +26,7 @@ async def list_events(
     """
     service, project = call.service, actor.project
     if EVENT_STREAM not in call.headers.get("accept", "").lower():
+        await call.turn_to_read()
         return paged(await service.trail.page(project, cursor, limit), event_view)
 
     async def admit() -> None:

@@ -31,4 +31,5 @@ async def get_evidence(call: Call, actor: Viewer, evidence_id: Uuid) -> Reply[Ev
 @routes.post("/evidence/{evidence_id}/withdraw")
 async def withdraw_evidence(call: Call, actor: Reviewer, evidence_id: Uuid, body: ReasonBody) -> Reply[EvidenceView]:
     """Open proposals that cite it can no longer be approved. Decisions already made stand."""
+    await call.turn_to_read()
     return Reply(evidence_view(await call.service.evidence.withdraw(actor, evidence_id, body.reason)))

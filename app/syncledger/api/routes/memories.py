@@ -10,6 +10,7 @@ from syncledger.api.views.memories import MemoryView, memory_view
 from syncledger.authorities.foundation.memories import Candidate
 from syncledger.authorities.foundation.rules import MemoryState
 from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict, MemoryLeased
+from syncledger.domain.projects import FOUNDATION
 
 routes = router("memories")
 _DOWN = refusing(AuthorityUnavailable)
@@ -40,4 +41,5 @@ async def get_memory(call: Call, actor: Viewer, memory_id: Identifier) -> Reply[
 @routes.post("/memory-archivals", openapi_extra=refusing(AuthorityUnavailable, MemoryLeased))
 async def archive_memory(call: Call, actor: Operator, body: ArchivalBody) -> Reply[MemoryView]:
     """Archives a candidate or an active memory, outside review. Any other is returned as it is."""
+    await call.turn_to_read(FOUNDATION)
     return Reply(memory_view(await call.service.memories.archive(actor, body.id, body.reason)))

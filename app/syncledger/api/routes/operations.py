@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from syncledger.api.bodies import AuditBody, RecoveryBody
-from syncledger.api.dependencies import Operator
+from syncledger.api.dependencies import Operator, OperatorCall
 from syncledger.api.description import refusing
 from syncledger.api.replies import PageOf, Reply, paged
 from syncledger.api.routing import Call, router
@@ -40,7 +40,7 @@ async def recover_project(call: Call, actor: Operator, body: RecoveryBody | None
 
 
 @routes.post("/recoveries")
-async def recover_projects(call: Call, body: RecoveryBody | None = None) -> Reply[RecoveryView]:
+async def recover_projects(call: OperatorCall, body: RecoveryBody | None = None) -> Reply[RecoveryView]:
     """The same across the projects that the caller operates, or with `reopen`, is an admin of."""
     role = Role.ADMIN if body and body.reopen else Role.OPERATOR
     if not any(call.caller.within(project).may(role) for project in call.caller.grants):

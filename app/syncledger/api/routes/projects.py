@@ -1,7 +1,7 @@
 """The caller, projects and their registration."""
 
 from syncledger.api.bodies import ProjectBody, RegistrationBody
-from syncledger.api.dependencies import Admin, Paged, Viewer
+from syncledger.api.dependencies import Admin, AdminCall, Paged, Viewer
 from syncledger.api.description import refusing
 from syncledger.api.fields import Slug
 from syncledger.api.replies import PageOf, Reply, paged
@@ -44,7 +44,7 @@ async def get_project(call: Call, actor: Viewer) -> Reply[ProjectView]:
 @routes.put(
     "/projects/{project}", responses={201: {"model": ProjectView, "description": "Created."}}, openapi_extra=_DOWN
 )
-async def put_project(call: Call, project: Slug, body: ProjectBody | None = None) -> Reply[ProjectView]:
+async def put_project(call: AdminCall, project: Slug, body: ProjectBody | None = None) -> Reply[ProjectView]:
     """An instance admin creates a project; its admin changes it. What is left out keeps its value."""
     body = body or ProjectBody()
     policy = body.policy.model_dump(exclude_none=True)

@@ -16,6 +16,7 @@ from syncledger.api.views.proposals import (
     proposal_summary_view,
     proposal_view,
 )
+from syncledger.domain.access import Actor
 from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed
 from syncledger.domain.projects import BUNDLED
 from syncledger.domain.proposals import Change, Draft, ProposalStatus
@@ -60,6 +61,7 @@ async def get_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Reply[Pr
 @routes.get("/proposals/{proposal_id}/preview", openapi_extra=refusing(AuthorityUnavailable))
 async def preview_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Reply[PreviewView]:
     """Each element and memory before and after, and what would be stale if it were approved now."""
+    await _turn_for(call, actor, proposal_id)
     filed = await call.service.proposals.get(actor.project, proposal_id)
     return Reply(preview_view(await call.service.previews.of(filed)))
 
@@ -67,13 +69,20 @@ async def preview_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Repl
 @routes.post("/proposals/{proposal_id}/refresh", status_code=201, openapi_extra=_FILING)
 async def refresh_proposal(call: Call, actor: Viewer, proposal_id: Uuid, once: Idempotent) -> Reply[ProposalView]:
     """For its author or a reviewer: files the same changes on today's baseline, and supersedes an open original."""
+    await _turn_for(call, actor, proposal_id)
     return Reply(proposal_view(await call.service.proposals.refresh(actor, proposal_id, once)), 201)
 
 
 @routes.post("/proposals/{proposal_id}/withdraw", openapi_extra=refusing(ProposalClosed))
 async def withdraw_proposal(call: Call, actor: Viewer, proposal_id: Uuid, body: ReasonBody) -> Reply[ProposalView]:
     """For its author or a reviewer. Touches no authority."""
+    await _turn_for(call, actor, proposal_id)
     return Reply(proposal_view(await call.service.proposals.withdraw(actor, proposal_id, body.reason)))
+
+
+async def _turn_for(call: Call, actor: Actor, proposal_id: str) -> None:
+    cover = await call.service.dossiers.cover(actor.project, proposal_id)
+    await call.ticket.turn_to_work(cover.proposal.size)
 
 
 def _take_operations(changes: Changes) -> Operations:

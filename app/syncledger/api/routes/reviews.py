@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Body
 
 from syncledger.api.bodies import ReviewBody, ReviewsBody
-from syncledger.api.dependencies import Reviewer, Viewer
+from syncledger.api.dependencies import Reviewer, ReviewerCall, Viewer
 from syncledger.api.description import refusing
 from syncledger.api.fields import Slug, Uuid
 from syncledger.api.replies import Reply, problem_view
@@ -36,7 +36,9 @@ NOT_APPLIED: dict[int | str, dict[str, Any]] = {
         problems.EvidenceWithdrawn,
     ),
 )
-async def decide_proposal(call: Call, project: Slug, proposal_id: Uuid, body: ReviewBody) -> Reply[DecisionView]:
+async def decide_proposal(
+    call: ReviewerCall, project: Slug, proposal_id: Uuid, body: ReviewBody
+) -> Reply[DecisionView]:
     """Freezes the decision and makes its first attempt. Sending the same review again is safe."""
     # Not a dependency, which would add a third to what FastAPI spends on this, the busiest route.
     actor = await call.service.projects.actor(call.caller, project, Role.REVIEWER)

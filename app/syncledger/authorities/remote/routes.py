@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Raw
-from starlette.requests import ClientDisconnect
 
 from syncledger.authorities.interface import Authority, Holding, Ticket
 from syncledger.authorities.remote import wire
@@ -16,8 +15,9 @@ from syncledger.db.database import deadline_in
 from syncledger.db.failures import StoreFailure
 from syncledger.domain import limits
 from syncledger.domain.outcomes import Outcome
-from syncledger.domain.problems import InvalidRequest, Problem
+from syncledger.domain.problems import BodyTimedOut, BodyTooLarge, InvalidRequest, Problem
 from syncledger.domain.testimony import Testimony
+from syncledger.transfers import receive_body
 
 
 class AuthorityRoutes:
@@ -46,8 +46,12 @@ class AuthorityRoutes:
             if refusal := self._turn_away(request):
                 return refusal
             try:
-                question = decode(await _body_of(request))
-            except (*UNDECODABLE, ClientDisconnect) as error:
+                question = decode(bytes(await receive_body(request, limits.CALL_BYTES)))
+            except BodyTimedOut as problem:
+                return _json(Failure(problem.detail), 408, {"Connection": "close"})
+            except BodyTooLarge:
+                return _json(Failure("The body is not valid: it is too large"), 400)
+            except UNDECODABLE as error:
                 return _json(Failure(f"The body is not valid: {error}"), 400)
             try:
                 return _json(await answer(question))
@@ -92,14 +96,5 @@ class AuthorityRoutes:
         return wire.Health(name, outage.detail, outage.standing) if outage else wire.Health(name)
 
 
-async def _body_of(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.CALL_BYTES:
-            raise ValueError("it is too large")
-    return bytes(body)
-
-
-def _json(content: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
+def _json(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, media_type="application/json")
