@@ -105,7 +105,8 @@ def test_a_large_tool_call_does_not_wait_for_its_own_turn(project):
     assert "250,000 values" in call(f"[{repeated('0', 250_000)}]").text
 
 
-def test_a_head_that_never_ends_is_refused(stack):
+def test_a_head_that_is_too_large_is_refused_before_it_ends(stack, http):
+    assert http.get(f"{stack.url}/healthz", headers={"X": "a" * 66_000}).status_code == 400
     with Connection(stack.url) as endless:
         with suppress(ConnectionError):
             endless.socket.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\nX: " + b"a" * 2_000_000)

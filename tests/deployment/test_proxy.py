@@ -1,5 +1,7 @@
 """Behind a real nginx with TLS and a path prefix, set up as the manual says."""
 
+import asyncio
+import json
 import re
 import socket
 import ssl
@@ -9,7 +11,10 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
+import httpx2
 import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 from playwright.sync_api import expect, sync_playwright
 
 from syncledger.embedded.cluster import free_port
@@ -48,7 +53,8 @@ def proxy(request, calm_stack, program, tmp_path_factory):
     command, folder, port = program("nginx"), tmp_path_factory.mktemp("nginx"), free_port()
     signer, url = Signer(folder), f"https://127.0.0.1:{port}/ledger"
     signer.serving()
-    replica = calm_stack.add_replica(PUBLIC_URL=url, MCP="true")
+    sign_on = {"OIDC_ISSUER": f"http://127.0.0.1:{port}/issuer", "OIDC_AUDIENCE": "ledger"}  # named, and never used
+    replica = calm_stack.add_replica(PUBLIC_URL=url, MCP="true", **sign_on)
     (folder / "nginx.conf").write_text(configuration(port, replica.handle.port, folder / "server.pem", request.param))
     with subprocess.Popen([command, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
         try:
@@ -90,6 +96,24 @@ def test_the_reference_and_the_probes_are_found(project, proxy):
     assert "url: '/ledger/openapi.json'" in project.http.get(f"{proxy.url}/docs").text
     assert project.http.get(f"{proxy.url}/openapi.json").json()["servers"] == [{"url": "/ledger"}]
     assert [project.http.get(f"{url}/readyz").status_code for url in (proxy.url, proxy.replica.url)] == [200, 200]
+
+
+def test_an_mcp_host_learns_where_to_sign_in_and_calls_a_tool(project, proxy):
+    origin, path = proxy.url.removesuffix("/ledger"), f"/ledger/v1/projects/{project.id}/mcp"
+    named = re.search('resource_metadata="(.*?)"', project.http.post(origin + path).headers["www-authenticate"])[1]
+    for address in (named, f"{origin}/.well-known/oauth-protected-resource{path}"):
+        assert project.http.get(address).json()["resource"] == origin + path
+
+    async def ask(id):
+        headers = {"Authorization": f"Bearer {project.keys['viewer']}", "Origin": origin}
+        async with (
+            httpx2.AsyncClient(headers=headers, verify=proxy.trust, timeout=60, trust_env=False) as http,
+            Client(streamable_http_client(origin + path, http_client=http)) as client,
+        ):
+            return await client.call_tool("get_node", {"node_id": id})
+
+    project.apply(node("a/b"))
+    assert json.loads(asyncio.run(ask("a/b")).content[0].text)["id"] == "a/b"
 
 
 def test_a_browser_stays_under_the_prefix(project, proxy, program):

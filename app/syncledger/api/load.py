@@ -20,8 +20,7 @@ SMALL_BYTES = 16 * 1024
 _WORK_SHARE = 1024 * 1024  # anything larger is its project's only work
 _READ_SHARE = 3
 
-# A tool call over MCP is a request inside a request, which must not wait for the turn that the outer one has.
-_current: ContextVar[Ticket | None] = ContextVar("ticket", default=None)
+_latest: ContextVar[Ticket | None] = ContextVar("ticket", default=None)
 
 
 class Load:
@@ -39,24 +38,29 @@ class Load:
 
 
 class Ticket:
-    """What one request holds of the worker, until its `with` block ends."""
+    """What one request holds of the worker, until its `with` block ends.
+
+    A tool call over MCP makes requests inside a request. Their turns belong to the outer one, which keeps their answers.
+    """
 
     def __init__(self, load: Load) -> None:
         self.project = ""  # whose share it uses, once its caller is known
         self._load = load
         self._received = 0
         self._in_transit = 0
-        self._turns: dict[Budget, int] = {}
-        self._outer = _current.get()
+        self._turns: Counter[Budget] = Counter()
+        self._open = False
+        self._earlier = _latest.get()
 
     def __enter__(self) -> None:
         if self._load.requests >= self._load.most_requests:
             raise Overloaded
         self._load.requests += 1
-        _current.set(self)
+        self._open = True
+        _latest.set(self._outer or self)
 
     def __exit__(self, *_: object) -> None:
-        _current.set(self._outer)
+        self._open, self._earlier = False, None
         self._load.requests -= 1
         self._end_transit()
         for budget in list(self._turns):
@@ -85,8 +89,9 @@ class Ticket:
 
     async def turn_to_work(self, size: int) -> None:
         """With the size known, a turn to read is no longer needed."""
-        for budget in self._turns.keys() - {self._load.work}:
-            self._end_turn(budget)
+        holder = self._outer or self
+        for budget in holder._turns.keys() - {self._load.work}:
+            holder._end_turn(budget)
         if size > SMALL_BYTES:
             await self._turn(self._load.work, min(size, _WORK_SHARE))
 
@@ -104,6 +109,10 @@ class Ticket:
             size = 0
         return _LargeAnswer(answer, self._load.in_transit, self.project, size)
 
+    @property
+    def _outer(self) -> Ticket | None:
+        return self._earlier if self._earlier and self._earlier._open else None
+
     def _note_piece(self, size: int) -> None:
         self._received += size
         if self._received > SMALL_BYTES and not self._outer:
@@ -116,9 +125,9 @@ class Ticket:
             self._in_transit = 0
 
     async def _turn(self, budget: Budget, amount: int) -> None:
-        if budget not in self._turns and not (self._outer and budget in self._outer._turns):
+        if budget not in (self._outer or self)._turns:
             await budget.take(self.project, amount)
-            self._turns[budget] = amount
+            (self._outer or self)._turns[budget] += amount
 
     def _end_turn(self, budget: Budget) -> None:
         budget.give_back(self.project, self._turns.pop(budget))

@@ -1,10 +1,12 @@
 """Serving under the path of the public address, such as /ledger, whether or not a proxy strips it."""
 
+import re
 from urllib.parse import quote, unquote, urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-_OWN = "/v1", "/console", "/docs", "/openapi.json", "/healthz", "/readyz", "/metrics"
+_OWN = "/v1", "/console", "/docs", "/openapi.json", "/healthz", "/readyz", "/metrics", "/.well-known"
+_WELL_KNOWN = re.compile(r"(/\.well-known/[^/]+)(/.*)")
 
 
 class UnderPrefix:
@@ -17,6 +19,10 @@ class UnderPrefix:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             scope["root_path"] = self._prefix
+            # RFC 8615 puts these at the top of a host, so the prefix comes in the middle.
+            if (found := _WELL_KNOWN.fullmatch(scope["path"])) and not self._stripped(found[2]):
+                scope["path"] = found[1] + found[2].removeprefix(self._prefix)
+                scope["raw_path"] = scope["raw_path"].replace(prefix_of(scope).encode(), b"", 1)
             if self._stripped(scope["path"]):
                 scope["path"] = self._prefix + scope["path"]
                 scope["raw_path"] = prefix_of(scope).encode() + scope["raw_path"]

@@ -33,6 +33,8 @@ class _Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
+        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > limits.HEAD_BYTES:
+            raise ValueError  # the parser turns it into a 400
         super().on_headers_complete()
 
     def data_received(self, data: bytes | memoryview) -> None:
