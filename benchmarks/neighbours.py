@@ -2,10 +2,11 @@
 
 import json
 import re
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+
+import psutil
 
 from benchmarks.tables import ms, print_table
 from tests.console.visitors import Visitor, panel
@@ -15,16 +16,16 @@ from tests.support.stack import Stack
 
 
 def floods(project):
-    """Each is a name, how many go at once, and a function that sends one to an address."""
+    """Each is a name, how many go at once, and a function that sends one."""
 
     def send(method, path, by, content=None):
         headers = {"Authorization": f"Bearer {project.keys[by]}", "Content-Type": "application/json"}
         headers["Accept"] = "application/json, text/event-stream" if path == "/mcp" else "application/json"
         path = f"/v1/projects/{project.id}{path}"
-        return lambda url: project.http.request(method, url + path, content=content, headers=headers)
+        return lambda: project.http.request(method, project.url + path, content=content, headers=headers)
 
     def show(proposal):
-        return lambda url: visitor.get(url + panel(project, proposal))
+        return lambda: visitor.get(panel(project, proposal))
 
     visitor, nested = Visitor(project.url), nested_arrays()
     visitor.timeout = project.http.timeout
@@ -32,7 +33,7 @@ def floods(project):
     tool = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "add_evidence"}})
     large = project.propose(*wide_nodes())
     cited = [project.post("/evidence", {"content": f"{n}" * 16_000_000}, by="proposer", expect=201) for n in range(4)]
-    cited.append(send("POST", "/evidence", "proposer", nested)(project.url).json())
+    cited.append(send("POST", "/evidence", "proposer", nested)().json())
     citing = project.proposal(evidence_ids=[each["id"] for each in cited])
     return [
         ("3.9 MB of nested arrays, from a viewer", 6, send("POST", "/evidence", "viewer", nested)),
@@ -47,31 +48,29 @@ def floods(project):
     ]
 
 
-def beside(neighbour, replica, count, send):
-    slowest, approvals = 0, Counter()
-    proposals = [neighbour.proposal() for _ in range(200)]
-    neighbour.approve(proposals.pop(), url=replica.url)
+def beside(neighbour, count, send):
+    """The worker's processor time shows what an approval waited for, whatever else the machine is doing."""
+    worker = psutil.Process(neighbour.stack.service.handle.process.pid)
+    Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # resets the peak
+    proposals, approvals, waits = [neighbour.proposal() for _ in range(20)], Counter(), []
     with ThreadPoolExecutor(count) as threads:
-        sent = [threads.submit(lambda: send(replica.url).status_code) for _ in range(count)]
-        while True:
-            proposal, start = proposals.pop() if proposals else neighbour.proposal(), time.perf_counter()
-            path = f"/proposals/{proposal['id']}/decision"
-            approvals[
-                neighbour.request("POST", path, review_of(proposal), "reviewer", url=replica.url).status_code
-            ] += 1
-            slowest = max(slowest, time.perf_counter() - start)
-            if not wait(sent, timeout=0.05).not_done:
-                break
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{replica.process.pid}/status").read_text())[1])
-    return dict(Counter(each.result() for each in sent)), f"{peak * 1024 / 1e6:.0f} MB", dict(approvals), ms(slowest)
+        sent = [threads.submit(lambda: send().status_code) for _ in range(count)]
+        while not waits or wait(sent, timeout=0.05).not_done:
+            proposal = proposals.pop() if proposals else neighbour.proposal()
+            path, busy = f"/proposals/{proposal['id']}/decision", sum(worker.cpu_times()[:2])
+            answer = neighbour.request("POST", path, review_of(proposal), "reviewer")
+            approvals[answer.status_code] += 1
+            waits.append((answer.elapsed.total_seconds(), sum(worker.cpu_times()[:2]) - busy))
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1]) * 1024
+    slowest = (ms(max(each)) for each in zip(*waits, strict=True))
+    return dict(Counter(each.result() for each in sent)), f"{peak / 1e6:.0f} MB", dict(approvals), *slowest
 
 
 if __name__ == "__main__":
     with Stack({"MCP": "true"}) as stack, new_http() as http:
         http.timeout = 300
-        project, neighbour, rows = Project(stack, http), Project(stack, http, check_contract=False), []
-        for name, count, send in floods(project):
-            replica = stack.add_replica()
-            rows.append([name, count, *beside(neighbour, replica.handle, count, send)])
-            stack.remove_replica(replica)
-        print_table(["Request", "At once", "Answers", "Peak memory", "A neighbour's approvals", "The slowest"], rows)
+        project, neighbour = Project(stack, http), Project(stack, http, check_contract=False)
+        rows = [[name, count, *beside(neighbour, count, send)] for name, count, send in floods(project)]
+        print_table(
+            ["Request", "At once", "Answers", "Peak", "A neighbour's approvals", "Slowest", "Worker busy"], rows
+        )

@@ -40,7 +40,7 @@ class Load:
 class Ticket:
     """What one request holds of the worker, until its `with` block ends.
 
-    A tool call over MCP makes requests inside a request. Their turns belong to the outer one, which keeps their answers.
+    A tool call over MCP makes requests inside a request. The outer one keeps their answers, so also their turns.
     """
 
     def __init__(self, load: Load) -> None:
