@@ -18,6 +18,14 @@ from tests.support.stack import Stack
 from tests.support.standby import Standby, configure, query, with_host
 from tests.support.waiting import eventually
 
+HANGING_RESOLVER = """
+import socket, threading
+look_up = socket.getaddrinfo
+socket.getaddrinfo = lambda host, *rest, **options: (
+    threading.Event().wait() if host == "hanging.invalid" else look_up(host, *rest, **options)
+)
+"""
+
 
 @pytest.fixture(scope="module")
 def stack():
@@ -88,6 +96,15 @@ def test_a_host_that_hangs_keeps_nobody_from_the_other(stack, hosts):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         good, silent = f"127.0.0.1:{ledger.port}", f"127.0.0.1:{listener.getsockname()[1]}"
         assert first_write(ledger.url.replace(good, hosts.format(good=good, silent=silent))) == ledger.port
+
+
+def test_the_service_starts_and_works_while_a_lookup_hangs(stack, http, cleanup, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(HANGING_RESOLVER)
+    urls = {name: url.replace("@", "@hanging.invalid:1,") for name, url in stack.settings.items() if "URL" in name}
+    replica = stack.add_replica({"PYTHONPATH": str(tmp_path)}, **urls)
+    cleanup.callback(stack.remove_replica, replica)
+    project = Project(stack, http, replica.handle.url)
+    assert project.approve(project.proposal())["status"] == "applied"
 
 
 def test_a_refused_login_is_not_hidden_by_a_host_that_is_down(stack):

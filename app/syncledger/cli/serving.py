@@ -23,6 +23,7 @@ from syncledger.cli.migrating import upgrade_all
 from syncledger.cli.starting import expose_metrics, read, require_schema
 from syncledger.console.app import with_console
 from syncledger.db.database import Database
+from syncledger.db.event_loop import EventLoop
 from syncledger.domain.projects import FOUNDATION
 from syncledger.embedded.folder import ADMIN_KEY_FILE, Clusters, default_folder, kept_secret, running_clusters
 from syncledger.embedded.restarting import kept_running
@@ -40,7 +41,9 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 raise CommandFailed(
                     f"--data-dir is for embedded databases, but {PREFIX}DATABASE_URL is set.", Exit.USAGE
                 )
-            asyncio.run(require_schema("ledger", settings.store_urls["ledger"], settings.ledger_timeout))
+            asyncio.run(
+                require_schema("ledger", settings.store_urls["ledger"], settings.ledger_timeout), loop_factory=EventLoop
+            )
             if not settings.admin_key:
                 typer.echo(f"No {PREFIX}ADMIN_KEY is set, so only keys minted earlier will work.")
         else:
@@ -67,7 +70,7 @@ def serve_foundation(host: str, port: int) -> None:
     settings = read(FoundationSettings)
     require_free(host, port)
     url = settings.foundation_url.get_secret_value()
-    asyncio.run(require_schema(FOUNDATION, url, settings.authority_timeout))
+    asyncio.run(require_schema(FOUNDATION, url, settings.authority_timeout), loop_factory=EventLoop)
     database = Database(SCHEMAS[FOUNDATION], url, settings.authority_timeout)
     app = foundation_app(database, settings.foundation_token.get_secret_value(), settings.traces)
     expose_metrics(settings)
