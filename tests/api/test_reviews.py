@@ -174,21 +174,6 @@ def test_a_memory_archived_since_is_stale_and_takes_its_neighbours_with_it(proje
     project.retry(decision, expect="not_retryable")
 
 
-def test_a_memory_must_rest_on_the_decisions_evidence(project):
-    other = project.post("/evidence", {"content": "A rumour."}, by="proposer", expect=201)["id"]
-    proposal = project.propose(node("a"), memory("activate", project.candidate(evidence_ids=[other])))
-    decision = project.approve(proposal, expect=202)
-    assert (decision["status"], decision["reason"]) == ("applied_with_foundation_stale", "evidence_binding_mismatch")
-
-
-def test_a_memory_must_be_in_the_decisions_scope(project):
-    proposal = project.propose(memory("activate", project.candidate(scope="other")))
-    assert [each["reason"] for each in project.get(f"/proposals/{proposal['id']}/preview")["stale"]] == [
-        "scope_binding_mismatch"
-    ]
-    assert project.approve(proposal, expect=202)["status"] == "stale"
-
-
 def test_a_taken_replay_id_is_a_conflict(project):
     proposal = project.proposal()
     project.register(active=False)

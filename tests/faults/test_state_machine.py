@@ -15,7 +15,14 @@ from syncledger.authorities.foundation.rules import Operation as MemoryOperation
 from syncledger.authorities.graph.elements import Operation as GraphOperation
 from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import Actor, Role
-from syncledger.domain.problems import GraphBaselineChanged, MemoryLeased, NotExhausted, NotRetryable, RetryLimitReached
+from syncledger.domain.problems import (
+    GraphBaselineChanged,
+    InvalidRequest,
+    MemoryLeased,
+    NotExhausted,
+    NotRetryable,
+    RetryLimitReached,
+)
 from syncledger.domain.proposals import Draft
 from syncledger.domain.review import Review
 from syncledger.domain.values import frozen_json, new_id
@@ -87,10 +94,12 @@ class History(RuleBasedStateMachine):
             project=self.project, author="agent", title="", graph="g", scope="default", evidence_ids=(self.evidence,)
         )
         graph = [GraphOperation("merge_node", "n", properties={"value": frozen_json(value)})]
-        filed = self.run(
-            self.service.proposals.file(draft, Operations(graph, [MemoryOperation(op, memory)]), {}, "agent", None)
-        )
-        self.open.append(Filed(filed.proposal, op, memory, value, self.value))
+        too_late = op == "activate" and self.run(self.service.memories.get(self.project, memory)).state != "candidate"
+        with pytest.raises(InvalidRequest) if too_late else nullcontext():
+            filed = self.run(
+                self.service.proposals.file(draft, Operations(graph, [MemoryOperation(op, memory)]), {}, "agent", None)
+            )
+            self.open.append(Filed(filed.proposal, op, memory, value, self.value))
 
     @precondition(lambda self: self.up)
     @rule()

@@ -181,6 +181,9 @@ class Proposals:
                 "These memories hold more than 16 MiB, counting the evidence ids that each keeps. Split the proposal."
             )
             raise InvalidRequest.at("/changes/foundation", fault)
+        heads = {(draft.project, id): memory for id, memory in existing.items()}
+        faults = foundation.hopeless(frozen, draft.project, draft.scope, draft.evidence_ids, heads)
+        refuse_if_any((f"/changes/foundation/{index}", fault) for index, fault in faults.items())
         return replace(foundation.as_change(frozen), stirs=copied)
 
 

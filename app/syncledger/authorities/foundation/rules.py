@@ -1,7 +1,7 @@
 """A memory's lifecycle, and Foundation's own checks of a decision."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Raw, Struct
@@ -114,6 +114,34 @@ def judge(
     return moves, refusals
 
 
+def hopeless(
+    operations: Sequence[Operation],
+    project: str,
+    scope: str,
+    evidence_ids: tuple[str, ...],
+    memories: Mapping[tuple[str, str], MemoryHead],
+) -> dict[int, str]:
+    """Why each operation could never apply, by its index. Other decisions may move its memory first.
+
+    A memory that the operations create need not be among `memories`: only its absence could suit them.
+    """
+    _, refusals = judge(operations, project, scope, evidence_ids, memories)
+    for state in get_args(MemoryState):
+        if not refusals:
+            break
+        later = {key: replace(each, state=state) for key, each in memories.items() if state in _ahead_of(each.state)}
+        _, still = judge(operations, project, scope, evidence_ids, {**memories, **later})
+        stuck = {operations[index].memory_id for index in still}
+        refusals = {index: each for index, each in refusals.items() if operations[index].memory_id in stuck}
+
+    def remedy(operation: Operation) -> str:
+        if (project, operation.memory_id) in memories:
+            return "No other decision can change that."
+        return "A new memory is active once it is created, and only its first operation may create it."
+
+    return {index: f"{refusal.detail} {remedy(operations[index])}" for index, refusal in refusals.items()}
+
+
 def activated_by(operations: Iterable[Operation]) -> list[str]:
     return list(dict.fromkeys(operation.memory_id for operation in operations if operation.op == "activate"))
 
@@ -130,6 +158,14 @@ def inverse(operations: Iterable[Operation], versions: Mapping[str, int]) -> lis
         for id, operation in first.items()
         if (operation.op == "archive") == (last[id].op == "archive")
     ]
+
+
+def _ahead_of(state: MemoryState) -> set[MemoryState]:
+    """The states that a memory is in or can still reach."""
+    reached = {state}
+    while more := {end for starts, end in LIFECYCLE.values() if reached.intersection(starts)} - reached:
+        reached |= more
+    return reached
 
 
 def _fault(
