@@ -173,6 +173,6 @@ class Decision(Struct, frozen=True, kw_only=True):
             "reopen": self.attemptable and self.exhausted,
             "cancel": current is not None and current.step != "release" and self.cancellation is None,
             "compensate": self.compensable,
-            "refresh": current is not None and current.refreshable,
+            "refresh": current is not None and current.refreshable and self.cancellation is None,
         }
         return [action for action, open_ in possible.items() if open_ and actor.may(*ROLES_FOR[action])]

@@ -64,7 +64,7 @@ class DecisionConflict(Problem):
 
 class ProposalClosed(Problem):
     status, code = 409, "proposal_closed"
-    detail = "This proposal is no longer open. Refresh it or file a new one."
+    detail = "This proposal is no longer open. File a new one, or have its author refresh it."
 
 
 class MemoryConflict(Problem):

@@ -16,14 +16,15 @@ from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database, Transaction
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
-from syncledger.domain import limits
+from syncledger.domain import limits, refresh
 from syncledger.domain.access import Actor, Role
+from syncledger.domain.decisions import Decision
 from syncledger.domain.events import event
 from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, ProposalClosed, refuse_if_any
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
 from syncledger.domain.values import now, size_of_ids
-from syncledger.ledger import proposals
+from syncledger.ledger import decisions, proposals
 from syncledger.ledger.grounds import grounds_of
 from syncledger.ledger.proposals import Filing
 from syncledger.ledger.tables import idempotency_keys
@@ -115,8 +116,13 @@ class Proposals:
         return await self._filings.one(Filing(proposal, changes, by, once), weight_of(proposal.size))
 
     async def refresh(self, actor: Actor, id: str, once: Once | None) -> Filed:
-        filed = await self.get(actor.project, id)
-        original = _own_or_reviewable(actor, filed.proposal)
+        async with self._ledger.read() as tx:
+            filed = await _filed(tx, actor.project, id)
+            original = _own_or_reviewable(actor, filed.proposal)
+            problem = refresh.objection(actor.subject, original, await _decision_of(tx, original))
+            # A repeated request finds the original closed by its own first try.
+            if problem and await idempotency_keys.earlier(tx, [once]) == [None]:
+                raise problem
         draft = Draft(**{name: getattr(original, name) for name in Draft.__struct_fields__})
         return await self.file(
             replace(draft, refreshes=id), Operations.of(filed.bodies), filed.further, actor.subject, once
@@ -206,10 +212,33 @@ async def add_all(tx: Transaction, filings: Sequence[Filing]) -> list[Filed | Ex
 
 
 async def _supersede_original(tx: Transaction, proposal: Proposal, by: str) -> None:
+    """Raises for a refresh that lost a race. The rollback frees its Idempotency-Key, and the others are tried again."""
     original = proposal.refreshes and await proposals.find(tx, proposal.project, proposal.refreshes, lock=True)
-    if original and original.status == "open":
-        told = event(proposal.project, "proposal.superseded", by, proposal_id=original.id, superseded_by=proposal.id)
-        await proposals.close(tx, proposals.closed(original, "superseded", superseded_by=proposal.id), told)
+    if not original:
+        return
+    while True:  # the lock does not cover the decision, which is read again if somebody changes it first
+        decision = await _decision_of(tx, original)
+        if problem := refresh.objection(by, original, decision):
+            raise problem
+        if not refresh.replaceable(original, decision):
+            return
+        if decision is None or await _acknowledge(tx, decision, by, proposal.id):
+            break
+    told = event(proposal.project, "proposal.superseded", by, proposal_id=original.id, superseded_by=proposal.id)
+    status: ProposalStatus = "decided" if decision else "superseded"
+    await proposals.close(tx, proposals.closed(original, status, superseded_by=proposal.id), told)
+
+
+async def _acknowledge(tx: Transaction, stale: Decision, by: str, successor: str) -> bool:
+    after = refresh.acknowledged(stale, by, successor, now())
+    return after is stale or all(await decisions.save(tx, [decisions.Revision(stale, after, by, None)]))
+
+
+async def _decision_of(tx: Transaction, proposal: Proposal) -> Decision | None:
+    if proposal.decision_id is None:
+        return None
+    key = proposal.project, proposal.decision_id
+    return (await decisions.find(tx, [key]))[key]
 
 
 async def _filed(tx: Transaction, project: str, id: str) -> Filed:
@@ -220,6 +249,7 @@ async def _filed(tx: Transaction, project: str, id: str) -> Filed:
 
 
 def may_amend(actor: Actor, proposal: Proposal) -> bool:
+    """To withdraw or refresh it while it is open. Once it is closed, `refresh.objection` has a say too."""
     own = actor.subject == proposal.author and actor.may(Role.PROPOSER, Role.OPERATOR)
     return own or actor.may(Role.REVIEWER)
 
