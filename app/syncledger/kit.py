@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateSchema
 
 from syncledger.authorities.confinement import confined
+from syncledger.authorities.orm_sessions import sessions_committed
 from syncledger.authorities.receipts import Approved, Intake, ReceiptTable
 from syncledger.authorities.remote.answers import fits
 from syncledger.authorities.remote.routes import AuthorityRoutes
@@ -107,7 +108,7 @@ class Authority(ReceiptedStore):
 
     async def _one(self, tx: AsyncConnection, approved: Approved) -> dict[str, Any] | Refusal:
         try:
-            async with tx.begin_nested():
+            async with tx.begin_nested(), sessions_committed(tx):
                 returned = await self._own_effect(tx, msgspec.json.decode(approved.change), approved.decision)
         except Refuse as refuse:
             return refuse.refusal

@@ -23,12 +23,15 @@ ENDINGS = (
     "END",
     "COMMIT AND CHAIN",
     "COMMIT; BEGIN",
-    "/* unseen */ ROLLBACK",
 )
 ROLLBACKS = (
+    "/* a comment */ ROLLBACK",
     "rollback and chain; INSERT INTO {table} VALUES ('alone'); COMMIT",
     "SELECT 1; ABORT; INSERT INTO {table} VALUES ('alone')",
+    "/* a /* nested */ comment */ ROLLBACK; INSERT INTO {table} VALUES ('alone')",
+    "SELECT 1; -- a comment\n ROLLBACK; INSERT INTO {table} VALUES ('alone')",
 )
+ON_THE_DRIVER = "ROLLBACK", "ROLLBACK AND CHAIN", "ROLLBACK; BEGIN; SAVEPOINT sa_savepoint_1; SAVEPOINT sa_savepoint_2"
 
 
 async def effect(connection, change, decision):
@@ -51,6 +54,8 @@ async def effect(connection, change, decision):
             await connection.execute(text(f"INSERT INTO {change['table']} VALUES ('later')"))
         case sql if sql in ("COMMIT;", *ROLLBACKS):
             await connection.execute(text(sql.format(**change)))
+        case sql if sql in ON_THE_DRIVER:
+            await (await connection.get_raw_connection()).driver_connection.execute(sql)
         case "returns too much":
             return {"text": "x" * 20_000}
         case "returns no object":
@@ -82,7 +87,7 @@ def url(calm_stack):
     [
         *((bad, NotSent) for bad in ("raises", "sends a NUL", "hides an error", "commits", "rolls back")),
         *((bad, NotSent) for bad in ("returns too much", "returns no object", "breaks a deferred constraint")),
-        *((bad, NotSent) for bad in ("COMMIT;", *ENDINGS, *ROLLBACKS)),
+        *((bad, NotSent) for bad in ("COMMIT;", *ENDINGS, *ROLLBACKS, *ON_THE_DRIVER)),
         *((bad, Refused) for bad in ("refuses", "commits a session and refuses")),
     ],
 )

@@ -12,9 +12,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 _RULE = "An effect may not commit or roll back: that would part it from its receipt. Raise Refuse."
 # COMMIT runs a held cursor's query, and this one fails. So the server refuses a commit however it is spelt.
 _BAR_COMMIT = text(f"DECLARE syncledger_no_commit CURSOR WITH HOLD FOR SELECT current_setting('{_RULE}')")
+# The cursor dies with its transaction, so this also fails unless that is still the one that locked the receipts.
 _ALLOW_COMMIT = text("CLOSE syncledger_no_commit")
 # No server refuses a rollback, and what follows one in the same text would commit by itself.
-_ROLLBACK = re.compile(r"(^|;)\s*(ABORT|ROLLBACK(?!(\s+WORK|\s+TRANSACTION)?\s+TO\b))\b", re.IGNORECASE)
+_ROLLBACK = re.compile(
+    r"(^|;|\*/)(\s|--[^\r\n]*)*+(ABORT|ROLLBACK(?!(\s+WORK|\s+TRANSACTION)?\s+TO\b))\b", re.IGNORECASE
+)
 
 
 def _forbid(_: Connection) -> NoReturn:
