@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Select, Table, bindparam, literal, select, tuple_, union
 
+from syncledger.authorities.graph import reindexing
 from syncledger.authorities.graph.effect import apply_changes
 from syncledger.authorities.graph.post_state import post_state
 from syncledger.authorities.graph.tables import elements, receipts, versions
@@ -60,3 +61,13 @@ class GraphAuthority(ReceiptedStore):
             rows = await _CHECKED.all(tx, project=project, **dict(zip(_PLACE, after, strict=True)))
         drifted = [f"graphs/{row.graph}/{row.kind}s/{row.id}" for row in rows if row.drifted]
         return Page(drifted, cursor_at((rows[-1].graph, rows[-1].kind, rows[-1].id)) if rows else None)
+
+    async def unindexed(self, project: str, cursor: str | None) -> Page[str]:
+        """Read-only: those of a page of elements that lack a term, and each graph whose counts are wrong."""
+        async with self.database.read() as tx:
+            return await reindexing.examine(tx, project, cursor, mend=False)
+
+    async def reindex(self, project: str, cursor: str | None) -> Page[str]:
+        """Mends what `unindexed` would find on the same page, and names it."""
+        async with self.database.begin() as tx:
+            return await reindexing.examine(tx, project, cursor, mend=True)

@@ -20,9 +20,9 @@ from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen
 from syncledger.domain.values import fingerprint, frozen_json
 
-_SAVE_HEADS = Update(graphs, "revision", "node_count", "edge_count")
+SAVE_HEADS = Update(graphs, "revision", "node_count", "edge_count")
 _ADD_ELEMENTS, _SAVE_ELEMENTS, _DELETE_ELEMENTS = Insert(elements), Insert(elements, "replace"), Delete(elements)
-_ADD_TERMS, _DELETE_TERMS = Insert(terms, existing="keep"), Delete(terms)
+ADD_TERMS, _DELETE_TERMS = Insert(terms, existing="keep"), Delete(terms)
 _ADD_REVISIONS, _ADD_VERSIONS = Insert(timeline), Insert(versions)
 
 
@@ -48,7 +48,7 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
             results.append({"revision": heads[key].revision})
         if shared and journal.size > limits.BODY_BYTES:
             raise TooMuchTogether  # every change keeps a whole earlier value, and those may have grown since filing
-    return Effects(results, journal.writes() | {_SAVE_HEADS: locked.locked_heads}, locked.at)
+    return Effects(results, journal.writes() | {SAVE_HEADS: locked.locked_heads}, locked.at)
 
 
 class _Journal:
@@ -93,6 +93,6 @@ class _Journal:
                 saving = _SAVE_ELEMENTS if self._first[key] else _ADD_ELEMENTS
                 rows[saving].append(row | {"decision_id": decision_id, "size": len(value), "value": value})
             old, new = terms_of(project, graph, self._first[key]), terms_of(project, graph, element)
-            rows[_ADD_TERMS] += [{"project": project, "term": term, "id": id} for term in new - old]
+            rows[ADD_TERMS] += [{"project": project, "term": term, "id": id} for term in new - old]
             rows[_DELETE_TERMS] += [{"project": project, "term": term, "id": id} for term in old - new]
         return dict(rows)

@@ -76,7 +76,7 @@ def _comparing() -> Select[Any]:
 _SECOND_IS_RARER = Compiled(_comparing())
 _HEAD = Query(select(graphs).where(matching(graphs, "project", "graph")), Head)
 _ELEMENT = Query(select(elements).where(matching(elements, "project", "graph", "kind", "id")), Stored)
-_ELEMENTS = Listing(_elements, "id", Stored)
+ELEMENTS = Listing(_elements, "id", Stored)
 _REVISIONS = Listing(_revisions, "revision", Revision)
 _BEFORE_IMAGES = Query(lookup(versions, "keys"), _BeforeImage)
 
@@ -104,7 +104,7 @@ class GraphReader:
     async def nodes(self, project: str, graph: str, paging: Paging, label: str | None) -> Page[Stored]:
         async with self.database.read() as tx:
             by_label = label and term(project, graph, "label", label)
-            return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="node", term=by_label)
+            return await ELEMENTS.page(tx, paging, project=project, graph=graph, kind="node", term=by_label)
 
     async def edges(self, project: str, graph: str, paging: Paging, node: str | None, type: str | None) -> Page[Stored]:
         wanted = [term(project, graph, "node", node)] if node else []
@@ -114,7 +114,7 @@ class GraphReader:
             if node and type and await _second_is_rarer(tx, *wanted):
                 wanted.reverse()
             filters = dict(zip(("term", "second_term"), wanted, strict=False))
-            return await _ELEMENTS.page(tx, paging, project=project, graph=graph, kind="edge", **filters)
+            return await ELEMENTS.page(tx, paging, project=project, graph=graph, kind="edge", **filters)
 
     async def timeline(self, project: str, graph: str, paging: Paging, of: Ref | None) -> Page[Revision]:
         kind, id = of or (None, None)
