@@ -72,7 +72,8 @@ def test_foundations_own_refusals_come_through(project):
 
 def test_a_refusal_undoes_what_the_effect_wrote_and_spares_its_neighbours(project):
     changes = [add("a")], [add("b"), add("a")], [add("c")]
-    decisions = [each["decision"] for each in project.approve_all([for_search(project, *each) for each in changes])]
+    proposals = [for_search(project, *each, ordering_keys={"search": []}) for each in changes]  # so in one batch
+    decisions = [each["decision"] for each in project.approve_all(proposals)]
     assert [(each["status"], each["reason"]) for each in decisions] == [
         ("applied", None),
         ("stale", "document_exists"),
@@ -90,6 +91,21 @@ def test_changes_that_share_an_ordering_key_keep_their_order(project):
     second = project.approve(proposals[1], expect=202)
     assert (record(second, "search")["blocked_by"], record(second, "search")["attempts"]) == (first["id"], 0)
     assert project.approve(for_search(project, add("other")))["status"] == "applied"
+
+    project.retry(first)
+    project.until(second, status="applied")
+    assert found(project) == ["other"]
+
+
+def test_changes_with_no_ordering_keys_keep_their_order_unless_they_opt_out(project):
+    proposals = for_search(project, add("d")), for_search(project, remove("d"))
+    assert proposals[0]["ordering_keys"] == {"search": ["*"]}
+    project.stack.proxies["search"].cut()
+    first = project.approve(proposals[0], expect=202)
+    project.heal()
+    second = project.approve(proposals[1], expect=202)
+    assert (record(second, "search")["blocked_by"], record(second, "search")["attempts"]) == (first["id"], 0)
+    assert project.approve(for_search(project, add("other"), ordering_keys={"search": []}))["status"] == "applied"
 
     project.retry(first)
     project.until(second, status="applied")

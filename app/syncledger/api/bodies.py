@@ -40,6 +40,7 @@ from syncledger.domain.projects import BaselinePolicy, Mode, RecoveryPolicy
 from syncledger.domain.values import now
 
 _ID = "01944f6e-8a00-7000-8b2e-5d1c0a7e4f10"
+_DEFAULT_ORDERING_KEY = "*"
 _REVIEW = {"verdict": "approve", "reason": "Matches the contract.", "proposal_fingerprint": "sha256:" + "0" * 64}
 
 
@@ -243,7 +244,8 @@ class ProposalBody(Body):
     ordering_keys: dict[str, OrderingKeys] = Field(
         default={},
         max_length=MOST_ERRORS,
-        description="By further authority. Changes that share a key reach it in the order in which they were decided.",
+        description="By further authority. Changes that share a key reach it in the order in which they were decided. "
+        f"One that is left out gets the key `{_DEFAULT_ORDERING_KEY}`. With an empty list, it keeps no order.",
     )
 
     @field_validator("ordering_keys")
@@ -255,6 +257,11 @@ class ProposalBody(Body):
         if sum(map(len, keys.values())) > limits.OPERATIONS:
             raise ValueError(f"A proposal may name {limits.OPERATIONS:,} ordering keys at most.")
         return keys
+
+    @model_validator(mode="after")
+    def _in_order_by_default(self) -> Self:
+        self.ordering_keys = {name: [_DEFAULT_ORDERING_KEY] for name in self.changes.further} | self.ordering_keys
+        return self
 
 
 class ReviewBody(Body):
