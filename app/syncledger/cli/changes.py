@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from syncledger.cli.output import fields, say
 from syncledger.domain.problems import AuthorityUnavailable
-lazy from syncledger.domain.projects import BUNDLED  # loads msgspec, which `--help` does without
+lazy from syncledger.domain.projects import BUNDLED, FOUNDATION  # loads msgspec, which `--help` does without
 
 if TYPE_CHECKING:
     from syncledger.api.views.proposals import ElementPreviewView, PreviewView, ProposalView
@@ -57,13 +57,16 @@ class Showing:
             yield from self._element(element)
         yield from self._rest(changed, "elements")
         for memory in self._first(preview["memories"]):
-            before = memory["before"] or ("unknown" if preview["unchecked"] else "absent")
+            before = memory["before"] or ("unknown" if FOUNDATION in preview["unchecked"] else "absent")
             yield f"~ memory {self._value(memory['id'])}: {before} -> {memory['after']}"
             yield f"    {self._value(memory['content'])}"
         yield from self._rest(preview["memories"], "memories")
         yield from (f"! stale ({each['reason']}): {each['detail']}" for each in self._first(preview["stale"]))
         yield from self._rest(preview["stale"], "stale values")
-        yield from (f"! {name} is down, so its part could not be checked" for name in preview["unchecked"])
+        yield from (f"! would be degraded ({each['reason']}): {each['detail']}" for each in preview["warnings"])
+        for name in preview["unchecked"]:
+            why = "cannot be asked beforehand" if name in preview["further"] else "is down"
+            yield f"! {name} {why}, so its part could not be checked"
 
     def _as_filed(self, proposal: ProposalView) -> Iterator[str]:
         if proposal["status"] == "open":

@@ -21,7 +21,7 @@ from syncledger.domain.proposals import Proposal
 from syncledger.ledger import decisions, projects, proposals
 from syncledger.workflow.compensation import committed_transitions
 from syncledger.workflow.link import Link
-from syncledger.workflow.preview import ChangeKind, Previews, Staleness
+from syncledger.workflow.preview import ChangeKind, Obstacle, Previews, Staleness
 from syncledger.workflow.proposals import Filed
 
 # Where a "before" comes from: the store as it is now, the store's own history, or nowhere.
@@ -63,7 +63,8 @@ class Dossier:
     memories: list[MemoryChange] = field(default_factory=list)
     further: Mapping[str, Raw] = field(default_factory=dict)  # changes that only their own authority understands
     stale: list[Staleness] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # authorities that could not tell us
+    warnings: list[Obstacle] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # authorities that could not tell us; `further` are never asked
 
 
 class Dossiers:
@@ -111,8 +112,8 @@ class Dossiers:
             dossier.unchecked += filed.bodies.keys() & {GRAPH}
             others = {name: body for name, body in filed.bodies.items() if name != GRAPH}
             preview = await self._previews.of(Filed(filed.proposal, others))
-        dossier.stale = preview.stale
-        dossier.unchecked += preview.unchecked
+        dossier.stale, dossier.warnings = preview.stale, preview.warnings
+        dossier.unchecked += [name for name in preview.unchecked if name not in preview.further]
         dossier.elements = {ref: _known(transition) for ref, transition in preview.elements.items()}
         if FOUNDATION not in preview.unchecked:
             dossier.memory_basis = "today"

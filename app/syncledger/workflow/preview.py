@@ -7,12 +7,14 @@ from typing import Literal
 from msgspec import Raw
 
 from syncledger.authorities.foundation import rules as foundation
-from syncledger.authorities.foundation.memories import Memories
+from syncledger.authorities.foundation.leases import held_by_another
+from syncledger.authorities.foundation.memories import Memories, SizedHead
 from syncledger.authorities.graph import rules as graph
 from syncledger.authorities.graph.elements import Ref
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
+from syncledger.domain.frozen import replay_id_of
 from syncledger.domain.problems import EvidenceWithdrawn, GraphBaselineChanged, Overloaded
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import Proposal
@@ -32,6 +34,15 @@ class Staleness:
 
 
 @dataclass(frozen=True, slots=True)
+class Obstacle:
+    """What would leave an approval `degraded` until somebody mends it."""
+
+    authority: str
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
 class MemoryMove:
     id: str
     op: foundation.Op
@@ -48,7 +59,8 @@ class Preview:
     elements: Mapping[Ref, graph.Transition] = field(default_factory=dict)
     memories: list[MemoryMove] = field(default_factory=list)
     stale: list[Staleness] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # authorities that could not be asked
+    warnings: list[Obstacle] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # authorities that are down, and then those of `further`
 
 
 class Previews:
@@ -72,6 +84,7 @@ class Previews:
             await self._add_graph(preview, graph.read_change(filed.bodies[GRAPH]), project.policy.baseline == "graph")
         if FOUNDATION in filed.bodies:
             await self._add_memories(preview, foundation.read_change(filed.bodies[FOUNDATION]).operations)
+        preview.unchecked += preview.further
         return preview
 
     async def _add_graph(self, preview: Preview, change: graph.GraphChange, exact: bool) -> None:
@@ -86,14 +99,22 @@ class Previews:
 
     async def _add_memories(self, preview: Preview, operations: list[foundation.Operation]) -> None:
         proposal = preview.proposal
-        heads = await self._heads(proposal.project, {operation.memory_id for operation in operations})
-        if heads is None:
+        found = await self._ask_foundation(proposal.project, {operation.memory_id for operation in operations})
+        heads = {}
+        if found is None:
             preview.unchecked.append(FOUNDATION)
         else:
+            registration, named = found
+            heads = {(head.project, head.id): head for head in named}
             _, refusals = foundation.judge(operations, proposal.project, proposal.scope, proposal.evidence_ids, heads)
             for index, refusal in refusals.items():
                 preview.stale.append(Staleness(f"/changes/foundation/{index}", refusal.reason, refusal.detail))
-        states = {head.id: head.state for head in (heads or {}).values()}
+            obstacles = (
+                foundation.standing(registration, proposal.scope),
+                held_by_another(named, replay_id_of(proposal.project, proposal.id)),
+            )
+            preview.warnings += [Obstacle(FOUNDATION, each.reason, each.detail) for each in obstacles if each]
+        states = {head.id: head.state for head in heads.values()}
         for each in operations:
             after = foundation.LIFECYCLE[each.op][1]
             preview.memories.append(
@@ -101,13 +122,15 @@ class Previews:
             )
             states[each.memory_id] = after
 
-    async def _heads(self, project: str, ids: set[str]) -> dict[tuple[str, str], foundation.MemoryHead] | None:
+    async def _ask_foundation(
+        self, project: str, ids: set[str]
+    ) -> tuple[foundation.Registration, list[SizedHead]] | None:
         """None during an outage, which must not keep a reviewer from seeing what they approve."""
         link = self._links[FOUNDATION]
         if link.outage:
             return None
         try:
             with link.observing():
-                return {(project, head.id): head for head in await self._memories.heads(project, ids)}
+                return await self._memories.registration(project), await self._memories.heads(project, ids)
         except StoreFailure, Overloaded:
             return None

@@ -108,6 +108,12 @@ class StalenessView(TypedDict):
     refreshable: Annotated[bool, Field(description="Whether refreshing the proposal would mend this.")]
 
 
+class WarningView(TypedDict):
+    authority: str
+    reason: Annotated[str, Field(examples=["scope_not_registered"])]
+    detail: str
+
+
 class PreviewView(TypedDict):
     proposal_id: str
     proposal_fingerprint: str
@@ -116,7 +122,10 @@ class PreviewView(TypedDict):
     memories: list[MemoryPreviewView]
     further: Annotated[dict[str, Any], Field(description="Further authorities' changes. Only applying checks them.")]
     stale: list[StalenessView]
-    unchecked: Annotated[list[str], Field(description="Authorities that are down. Their `before` is null.")]
+    warnings: Annotated[list[WarningView], Field(description="What would leave an approval degraded.")]
+    unchecked: Annotated[
+        list[str], Field(description="Further authorities, and those that are down, whose `before` is null.")
+    ]
 
 
 class _Operations(msgspec.Struct):
@@ -163,5 +172,6 @@ def preview_view(preview: Preview) -> PreviewView:
         "memories": cast("list[MemoryPreviewView]", preview.memories),
         "further": dict(preview.further),
         "stale": cast("list[StalenessView]", preview.stale),
+        "warnings": cast("list[WarningView]", preview.warnings),
         "unchecked": preview.unchecked,
     }
