@@ -111,6 +111,13 @@ def test_numbers_that_could_be_ids_or_positions_are_refused(ids):
         read({"nodes": [{"id": id} for id in ids], "links": [link(0, 1)]})
 
 
+def test_positions_as_text_need_the_flag():
+    content = {"nodes": [{"id": "Orwell"}, {"id": "1984"}], "links": [link("0", "1")]}
+    with pytest.raises(GraphFileError, match="--endpoints positions"):
+        read(content)
+    assert edges(read(content, endpoints="positions")) == [("Orwell", "1984", "RELATED_TO", {})]
+
+
 @pytest.mark.parametrize("blank", [{"target": None}, {"target": ""}, {"target": float("nan")}, {}])
 def test_a_blank_endpoint_does_not_hide_that_the_others_are_positions(blank):
     graph = read({"nodes": [{"id": "a"}, {"id": "b"}], "links": [link(1, 0), {"source": 0} | blank]})

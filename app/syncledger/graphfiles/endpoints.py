@@ -5,6 +5,11 @@ from collections.abc import Sequence
 from syncledger.graphfiles.ids import as_id
 from syncledger.graphfiles.model import Attributes, GraphFileError, brief
 
+_AMBIGUOUS = (
+    "The edges' endpoints are numbers, which could be the nodes' ids or their positions from 0. "
+    "Pass --endpoints ids or --endpoints positions."
+)
+
 
 def check_positions(ends: Sequence[object], count: int) -> None:
     places = {str(index) for index in range(count)}
@@ -30,11 +35,16 @@ def check_nameless(nodes: Sequence[Attributes], ends: Sequence[object]) -> None:
 
 def are_positions(ids: Sequence[object], ends: Sequence[object], usual: str | None, notes: list[str]) -> bool:
     """`usual` is what the file's writer means by them, if that is known."""
-    if not ids or not ends or not all(type(end) in (int, float) for end in ends):
+    kinds = set(map(type, ends))
+    if not ids or not ends or not kinds <= {int, float, str}:
         return False
     texts, named = [as_id(id, "A node") for id in ids], {as_id(end, "An edge") for end in set(ends)}
     numeric_ids = {id for id in ids if isinstance(id, int | float)}
     could_be = named <= {str(index) for index in range(len(ids))}
+    if str in kinds:  # no tool writes a position as text, but a spreadsheet may have made it so
+        if could_be and named.isdisjoint(texts):
+            raise GraphFileError(_AMBIGUOUS)
+        return False
     if could_be and all(texts[int(name)] == name for name in named):
         return False  # both readings agree
     if usual == "ids" and named.issubset(texts):
@@ -47,8 +57,5 @@ def are_positions(ids: Sequence[object], ends: Sequence[object], usual: str | No
         notes.append("The edges' endpoints are read as ids. If they are positions, pass --endpoints positions.")
         return False
     if could_be or no_id_fits:
-        raise GraphFileError(
-            "The edges' endpoints are numbers, which could be the nodes' ids or their positions from 0. "
-            "Pass --endpoints ids or --endpoints positions."
-        )
+        raise GraphFileError(_AMBIGUOUS)
     return False

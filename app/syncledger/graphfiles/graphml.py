@@ -15,7 +15,7 @@ from syncledger.graphfiles.model import EXACT_ID, NESTED, Attributes, Choices, D
 # The last two are Neo4j's, for the type of each endpoint's id.
 _STRUCTURE = frozenset({"id", "source", "target", "directed", "sourceType", "targetType"})
 _PORTS = frozenset({"port", "sourceport", "targetport"})
-_READ_INSIDE = {"graphml": {"key", "graph"}, "graph": {"node", "edge"}, "node": {"graph"}, "edge": {"graph"}}
+_READ_INSIDE = {"graphml": {"key", "graph"}, "graph": {"node", "edge", "graph"}, "node": {"graph"}, "edge": {"graph"}}
 _DIRECTED = {"directed": True, "true": True, "1": True, "undirected": False, "false": False, "0": False}
 # As igraph, yEd and Neo4j number nodes.
 _NUMBERED = re.compile(r"n\d+(::n\d+)*")
