@@ -17,6 +17,14 @@ groups:
         for: 2m
         annotations:
           summary: "{{ $labels.authority }} is down. Reviews go on, and its part stays owed."
+      - alert: SyncledgerStoreWentBack
+        expr: max by (store) (syncledger_behind) > 0
+        annotations:
+          summary: "{{ $labels.store }} has lost commits, and projects wait for it. Run `syncledger audit --repair --all-projects`."
+      - alert: SyncledgerLossesRemain
+        expr: max(syncledger_losses) > 0
+        annotations:
+          summary: "A repair could not mend everything. Read the audit, then have an admin accept it."
       - alert: SyncledgerBacklogIsOld
         expr: max by (authority) (syncledger_backlog_oldest_seconds) > 900
         annotations:

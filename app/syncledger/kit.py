@@ -8,7 +8,6 @@ import msgspec
 from fastapi import APIRouter, FastAPI
 from msgspec.structs import replace
 from sqlalchemy import Connection, MetaData, Table, Text, func, select, text
-from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateSchema
 
@@ -19,9 +18,12 @@ from syncledger.authorities.remote.answers import fits
 from syncledger.authorities.remote.routes import AuthorityRoutes
 from syncledger.authorities.store import Effects, ReceiptedStore
 from syncledger.db.database import Database
+from syncledger.db.durability import PRECAUTIONS
 from syncledger.db.failures import Cause
 from syncledger.db.paging import Page
+from syncledger.db.pool import POOL_SIZE
 from syncledger.db.schema import key, store_metadata
+from syncledger.db.upgrades import add_receipt_times
 from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen as Decision
 from syncledger.domain.outcomes import NotSent, Refusal, RefusalState
@@ -67,22 +69,28 @@ class Authority(ReceiptedStore):
         token: str,
         drift: Drift | None = None,
         timeout: float = 5,
+        pool_size: int = POOL_SIZE,
     ) -> None:
         self._metadata = metadata = _metadata_for(_checked("name", authority_name, name))
         self._own_effect = effect
         self._drift = drift
-        database = Database(metadata, _checked("database_url", libpq_url, database_url), timeout)
+        database = Database(metadata, _checked("database_url", libpq_url, database_url), timeout, pool_size)
         super().__init__(name, database, ReceiptTable(metadata), self._each)
         self.router = APIRouter(lifespan=self._lifespan)
         AuthorityRoutes(self.router, self, _checked("token", bearer_key, token), timeout)
 
     def create_tables(self, connection: Connection) -> None:
-        """In the schema syncledger_<name>. Repeating it changes nothing."""
+        """In the schema syncledger_<name>. It upgrades those of an earlier release, and otherwise changes nothing."""
         schema = str(self._metadata.schema)
         connection.execute(CreateSchema(schema, if_not_exists=True))
         self._metadata.create_all(connection)
-        version = insert(self._metadata.tables[f"{schema}.alembic_version"])
-        connection.execute(version.values(version_num=self._metadata.info["revision"]).on_conflict_do_nothing())
+        versions = self._metadata.tables[f"{schema}.alembic_version"]
+        found = connection.scalar(select(versions.c.version_num))
+        if found == "0001":
+            add_receipt_times(connection, schema)
+        if found in (None, "0001"):
+            connection.execute(versions.delete())
+            connection.execute(versions.insert().values(version_num=self._metadata.info["revision"]))
 
     async def drift(self, project: str, cursor: str | None) -> Page[str]:
         if self._drift is None:
@@ -94,16 +102,19 @@ class Authority(ReceiptedStore):
     async def health(self) -> NotSent | None:
         outage = await super().health()
         if outage and outage.detail == Cause.SCHEMA.value:
-            return replace(outage, detail="The authority has no table for its receipts. Call its create_tables.")
+            return replace(
+                outage, detail="The authority's tables are missing or of another release. Call its create_tables."
+            )
         return outage
 
     async def _each(self, tx: AsyncConnection, intake: Intake) -> Effects:
         """Any error but `Refuse` spoils the transaction, and the batch is then split until the item stands alone."""
-        approved = intake.admit(await self._receipts.lock.all(tx, tickets=intake.tickets), intake.approved)
+        approved = intake.admit(await self._receipts.lock.one(tx, **intake.parameters), intake.approved)
         await tx.execute(_USUAL_PLANS)
         async with confined(tx):
             results = [await self._one(tx, each) if each.step == "change" else _NO_LEASES for each in approved]
         await tx.execute(_CHECK_DEFERRED)
+        await tx.exec_driver_sql(PRECAUTIONS)  # the effect may have changed how this transaction commits
         return Effects(results, {}, (await tx.execute(select(func.clock_timestamp()))).scalar_one())
 
     async def _one(self, tx: AsyncConnection, approved: Approved) -> dict[str, Any] | Refusal:
@@ -126,7 +137,7 @@ class Authority(ReceiptedStore):
 
 def _metadata_for(name: str) -> MetaData:
     """A schema of its own keeps it clear of the team's tables and migrations, and of their other authorities."""
-    metadata = store_metadata(f"syncledger_{name}", revision="0001")
+    metadata = store_metadata(f"syncledger_{name}", revision="0002")
     Table("alembic_version", metadata, key("version_num", Text))
     return metadata
 

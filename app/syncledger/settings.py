@@ -153,6 +153,7 @@ class ProcessSettings(_FromEnvironment):
     """For every command that keeps running."""
 
     authority_timeout: Seconds = 5
+    pool_size: int = Field(default=8, ge=2, le=1000)
     traces: Annotated[bool, _needs_extra("traces", "opentelemetry.sdk"), AfterValidator(_needs_collector)] = False
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=1, le=65535)

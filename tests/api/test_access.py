@@ -90,3 +90,10 @@ def test_only_the_registration_route_changes_a_registration(new_project):
     project.register(active=False, scopes=["a"])
     assert project.put("", {"scopes": ["c"]}, by="instance")["scopes"] == ["a"]
     assert project.get("/registration") == {"active": False, "scopes": ["a"]}
+
+
+def test_other_scopes_are_registered_and_a_revocation_stays(project):
+    project.register(active=False)
+    assert project.put("", {"scopes": ["default", "sales"]})["scopes"] == ["default", "sales"]
+    assert project.put("", {})["scopes"] == ["default", "sales"]
+    assert project.get("/registration") == {"active": False, "scopes": ["default", "sales"]}

@@ -10,11 +10,6 @@ from tests.support.project import memory, merge, node
 from tests.support.waiting import eventually
 
 
-@pytest.fixture
-def project(new_project):
-    return new_project(check_contract=False)
-
-
 def refresh(project, proposal, by="reviewer", expect=201, **options):
     return project.post(f"/proposals/{proposal['id']}/refresh", by=by, expect=expect, **options)
 
@@ -80,7 +75,7 @@ def test_a_stale_decision_closes_when_it_is_refreshed(project):
     successor = refresh(project, proposal)
 
     after = project.decision(decision)
-    assert (after["status"], after["next_actions"]) == ("stale", [])
+    assert (after["status"], after["next_actions"], after["refreshed_as"]) == ("stale", [], successor["id"])
     assert after["cancellation"].items() >= {"by": "reviewer", "outcome": "acknowledged"}.items()
     assert (project.ids("/decisions", needs_attention=True), successor_of(project, proposal)) == ([], successor["id"])
     for by in ("reviewer", "proposer"):
@@ -89,13 +84,18 @@ def test_a_stale_decision_closes_when_it_is_refreshed(project):
 
 
 def test_a_half_applied_decision_links_onward_and_still_needs_attention(new_project):
-    project = new_project(authorities=["foundation", "graph"], check_contract=False)
+    project = new_project(authorities=["foundation", "graph"])
     proposal = project.propose(memory("create", "m", content=1), merge("a", x=1))
     project.apply(merge("a", x=2))
     decision = project.approve(proposal, expect=202)
     assert decision["status"] == "applied_with_graph_stale"
 
-    assert refresh(project, proposal)["id"] == successor_of(project, proposal)
+    assert (
+        refresh(project, proposal)["id"]
+        == successor_of(project, proposal)
+        == project.decision(decision)["refreshed_as"]
+    )
+    assert "refresh" not in project.decision(decision)["next_actions"]
     assert project.ids("/decisions", needs_attention=True) == [decision["id"]]
     refresh(project, proposal, expect="proposal_closed")
 

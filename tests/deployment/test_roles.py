@@ -12,7 +12,7 @@ from syncledger.domain.decisions import ROLES_FOR
 from tests.console.visitors import Visitor, panel
 from tests.support.contract import DESCRIPTION
 from tests.support.excess import ID
-from tests.support.project import ROLES, Project, new_http, node, review_of
+from tests.support.project import ROLES, Project, edge, new_http, node, review_of
 from tests.support.stack import Stack
 from tests.support.uploads import Upload
 
@@ -24,10 +24,11 @@ OPERATIONS = {
 }
 # Besides these, an admin may do everything in the project, and every role may read.
 ALLOWED = {
-    "proposer": "add_evidence file_memory file_proposal",
-    "reviewer": "decide_proposal decide_proposals withdraw_evidence retry_decision refresh_proposal withdraw_proposal",
+    "proposer": "add_evidence file_memory file_proposal refresh_proposals",
+    "reviewer": "decide_proposal decide_proposals withdraw_evidence retry_decision refresh_proposal withdraw_proposal "
+    "refresh_proposals",
     "operator": "retry_decision reconcile_decision cancel_decision compensate_decision archive_memory "
-    "recover_project recover_projects audit_project",
+    "recover_project recover_projects audit_project acknowledge_decisions refresh_proposals",
 }
 ADMIN_READS = {"list_keys", "list_members"}
 
@@ -124,8 +125,8 @@ def test_each_tool_admits_only_its_roles(project, new_project):
         headers = bearer(project, by) | {"Accept": "application/json, text/event-stream"}
         return project.http.post(f"{project.url}/v1/projects/{project.id}/mcp", json=message, headers=headers)
 
-    project.apply(node("n"))
-    known = {"content": "A note.", "node_id": "n", "proposal_id": project.proposal()["id"]}
+    project.apply(node("n"), edge("e", "n", "n"))
+    known = {"content": "A note.", "node_id": "n", "edge_id": "e", "proposal_id": project.proposal()["id"]}
     known |= {"evidence_ids": [project.evidence_id], "changes": {"graph": [node("other")]}}
     tools = ask("viewer", "tools/list").json()["result"]["tools"]
     assert tools
@@ -186,8 +187,9 @@ def test_each_page_is_for_the_projects_members(project, visitors):
 
 def test_each_form_admits_only_its_roles(project, visitors):
     assert len(console_routes("POST")) == 2, "a new form needs its place below"
-    proposal = project.proposal(by="instance")
-    project.approve(proposal)
+    proposal = project.propose(node("a", x=1), by="instance")
+    project.apply(node("a", x=2))
+    project.approve(proposal, expect=412)  # stale, or only its author could refresh it
     forms = {f"{panel(project, proposal)}/{action}": (name, review_of(proposal)) for action, name in BUTTONS.items()}
     for path, (name, fields) in (
         forms | {"/console/recoveries": ("recover_projects", {"project": project.id})}

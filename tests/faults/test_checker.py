@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.scenes import arm, backlog, chain, held_on_the_way, loop_kept_away, pending
+from tests.faults.scenes import (
+    arm,
+    backlog,
+    chain,
+    held_on_the_way,
+    loop_kept_away,
+    pending,
+    replacing,
+    review_beside_a_lock,
+)
+from tests.faults.setbacks import restored_files
 from tests.support.project import Project, node
 from tests.support.stack import Stack
 
@@ -33,29 +43,95 @@ def overtake_a_pending_decision(project):
     project.until(later, status="applied")
 
 
+def replace_a_memory_twice(project):
+    for proposal in replacing(project):
+        project.approve(proposal, expect=None)
+
+
+def replace_a_memory_twice_in_one_batch(project):
+    project.untroubled = True
+    project.approve_all(replacing(project))
+
+
+def write_after_a_restore_of(store):
+    def scenario(project):
+        later = project.proposal()
+        with restored_files(project.stack, store):
+            project.approve(project.proposal())
+        project.heal()
+        project.approve(later, expect=None)
+        project.audit(repair=True)
+
+    return scenario
+
+
+def review_beside_a_locked_memory(project):
+    review_beside_a_lock(Project(project.stack, project.http, project.url), project, "foundation.memories")
+
+
+# The promise; a file, a safeguard in it and its replacement, once or more; what puts it to the test.
 MUTANTS = {
-    "once": ("authorities/receipts.py", "if receipt := holding.receipt:", "if receipt := None:", retry_a_lost_receipt),
-    "true": ("authorities/receipts.py", "if delivery.attempt <= holding.fence:", "if False:", cancel_a_call_on_its_way),
-    "in order": ("domain/records.py", "self.spent or self.blocked_by or", "self.spent or", overtake_a_pending_decision),
+    "deduplication": (
+        "once",
+        [("authorities/receipts.py", "if receipt := holding.receipt:", "if receipt := None:")],
+        retry_a_lost_receipt,
+    ),
+    "fence": (
+        "true",
+        [("authorities/receipts.py", "if delivery.attempt <= holding.fence:", "if False:")],
+        cancel_a_call_on_its_way,
+    ),
+    "queue": (
+        "in order",
+        [("domain/records.py", "self.spent or self.blocked_by or", "self.spent or")],
+        overtake_a_pending_decision,
+    ),
+    "check": ("needless half", [("workflow/delivery.py", "if refused:", "if False:")], replace_a_memory_twice),
+    "patience": (
+        "needless half",
+        [("workflow/freezing.py", "return NotYet()", "pass")],
+        replace_a_memory_twice_in_one_batch,
+    ),
+    "witnesses": (
+        "noticed",
+        [
+            ("authorities/receipts.py", "if unmet(witnesses_of(tickets), self.witnessed):", "if False:"),
+            ("workflow/watcher.py", "await self._holds.look(self._name, page)", ""),
+        ],
+        write_after_a_restore_of("foundation"),
+    ),
+    "comparison": (
+        "noticed",
+        [("workflow/holds.py", "await holds.place(tx, project, LEDGER)", "pass")],
+        write_after_a_restore_of("ledger"),
+    ),
+    "slow batches": (
+        "neighbours",
+        [("workflow/batcher.py", "SLOW_BATCH_SECONDS = 0.25", "SLOW_BATCH_SECONDS = 600")],
+        review_beside_a_locked_memory,
+    ),
 }
+# No safeguard can bring back a decision that the ledger has lost.
+UNAVOIDABLE = {"comparison": {"nothing lost", "no effect without a decision"}}
 
 
 @pytest.fixture(scope="module")
 def bare_stack():
-    with Stack(proxied=True, serve=False) as stack:
+    with Stack({"AUTHORITY_TIMEOUT": "5"}, proxied=True, serve=False) as stack:
         yield stack
 
 
-@pytest.mark.parametrize("promise", MUTANTS)
+@pytest.mark.parametrize("safeguard", MUTANTS)
 @pytest.mark.parametrize("mutated", [False, True])
-def test_it_is_red_only_without_the_safeguard(bare_stack, http, tmp_path, promise, mutated):
-    file, safeguard, replacement, scenario = MUTANTS[promise]
+def test_it_is_red_only_without_the_safeguard(bare_stack, http, tmp_path, safeguard, mutated):
+    promise, cuts, scenario = MUTANTS[safeguard]
     for folder in ("app", "migrations"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    source = tmp_path / "app/syncledger" / file
-    assert source.read_text().count(safeguard) == 1
-    if mutated:
-        source.write_text(source.read_text().replace(safeguard, replacement))
+    for file, code, replacement in cuts:
+        source = tmp_path / "app/syncledger" / file
+        assert source.read_text().count(code) == 1
+        if mutated:
+            source.write_text(source.read_text().replace(code, replacement))
 
     service = bare_stack.add_replica({"PYTHONPATH": str(tmp_path / "app")})
     try:
@@ -63,4 +139,5 @@ def test_it_is_red_only_without_the_safeguard(bare_stack, http, tmp_path, promis
         scenario(project)
     finally:
         bare_stack.remove_replica(service)
-    assert {found.split(":")[0] for found in project.violations()} == ({promise} if mutated else set())
+    broken = {found.split(":")[0] for found in project.violations()} - UNAVOIDABLE.get(safeguard, set())
+    assert broken == ({promise} if mutated else set())

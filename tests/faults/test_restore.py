@@ -53,7 +53,7 @@ def test_pending_and_unknown_work_is_not_drift(project):
     proposal = project.proposal()
     arm(project, "foundation", "lose_reply")
     project.approve(proposal, expect=202)
-    assert audit(project) == {"checked": 3, "findings": [], "repaired": []}
+    assert audit(project) == {"checked": 3, "findings": [], "repaired": [], "accepted": []}
 
 
 def test_a_restored_foundation_gets_its_decisions_back_in_order(project):
@@ -111,23 +111,21 @@ def test_a_repair_that_is_interrupted_or_refused_can_be_run_again(project):
     assert (audit(project, repair=True)["findings"], states(project)) == ([], {"m": "archived"})
 
 
-@pytest.mark.parametrize("hindrance", ["revoked", "archived before the repair", "killed after the replay"])
+@pytest.mark.parametrize("hindrance", ["revoked", "killed after the replay"])
 def test_no_replay_leaves_an_archived_memory_active(project, hindrance):
     project.apply(memory("create", "m", content=1), memory("archive", "m"))
     back_up(project, "foundation")
     project.apply(memory("restore", "m"))
-    if hindrance == "revoked":
-        project.archive("m")
+    project.archive("m")
     restore(project, "foundation")
+    project.archive("m", expect="store_behind")
 
     if hindrance == "revoked":
         project.register(active=False)
         assert len(audit(project, repair=True)["findings"]) == 2
         project.register()
     else:
-        project.archive("m")
-    if hindrance == "killed after the replay":
-        arm(project, "foundation", "then", skip=1, action=project.stack.service.kill)
+        arm(project, "foundation", "then", skip=2, action=project.stack.service.kill)
         with pytest.raises(httpx.TransportError):
             audit(project, repair=True)
         project.heal()
@@ -145,9 +143,9 @@ def test_recovery_waits_for_the_repair_of_what_a_decision_builds_on(new_project)
     dependent, independent = (project.approve(proposal, expect=202) for proposal in proposals)
     restore(project, "foundation")
 
-    project.until(independent, status="applied")
-    assert [each["reason"] for each in project.recover()["unfinished"]] == ["earlier_receipt_lost"]
+    assert [each["reason"] for each in project.recover()["unfinished"]] == ["earlier_receipt_lost"] * 2
     assert audit(project, repair=True)["findings"] == []
+    project.until(independent, status="applied")
     assert facts(project.until(dependent, final=True), "foundation") == ("applied", "committed", 2)
     assert states(project) == {"m": "active", "lost": "active"}
 
@@ -165,13 +163,14 @@ def test_a_manual_retry_waits_for_that_repair_too(project, mode):
     assert (
         project.attempts(decision, "foundation", "change" if mode == "direct" else "lease")[-1]["outcome"] == "not_sent"
     )
-    before = project.decision(decision)
+    before = project.everything(f"/decisions/{decision['id']}/attempts")
     restore(project, "foundation")
 
     address = f"{project.url}/v1/projects/{project.id}/decisions/{decision['id']}/retry"
     refused = project.http.post(address, headers={"Authorization": f"Bearer {project.keys['operator']}"})
     assert (refused.status_code, refused.json()["code"]) == (409, "earlier_receipt_lost")
-    assert project.decision(decision) == before
+    after = project.decision(decision)
+    assert (after["reason"], project.everything(f"/decisions/{decision['id']}/attempts")) == ("store_behind", before)
     assert audit(project, repair=True)["findings"] == []
     assert (project.retry(decision)["status"], states(project)) == ("applied", {"m": "active"})
 
@@ -187,7 +186,7 @@ def test_a_restored_ledger_takes_the_receipts_that_exist(unchecked):
     forgotten = project.apply(memory("create", "forgotten", content=1))
 
     restore(project, "ledger")
-    project.act("cancel", cancelled_in_error)
+    project.act("cancel", cancelled_in_error, expect="store_behind")
     orphan = {("receipt_without_decision", "foundation"): 1}
     assert kinds(audit(project)["findings"]) == orphan | {("effect_denied", "foundation"): 2}
     left = audit(project, repair=True)["findings"]
@@ -227,8 +226,7 @@ def test_a_lease_whose_decision_was_lost_is_released(unchecked):
     assert project.archive("m")["state"] == "archived"
 
 
-@pytest.mark.parametrize("first", ["repair", "cancel"])
-def test_a_lease_that_the_restored_ledger_forgot_is_not_stranded(unchecked, first):
+def test_a_lease_that_the_restored_ledger_forgot_is_not_stranded(unchecked):
     project = unchecked
     project.put("", {"policy": {"mode": "executor"}})
     queued = project.approve(project.propose(node("a"), memory("activate", project.candidate("m"))), expect=202)
@@ -237,11 +235,9 @@ def test_a_lease_that_the_restored_ledger_forgot_is_not_stranded(unchecked, firs
     project.retry(queued, expect=202)
 
     restore(project, "ledger")
-    if first == "repair":
-        audit(project, repair=True)
+    project.act("cancel", queued, expect="store_behind")
+    assert audit(project, repair=True)["findings"] == []
     assert project.act("cancel", queued)["final"]
-    if first == "cancel":
-        assert audit(project, repair=True)["findings"] == []
     assert project.archive("m")["state"] == "archived"
 
 
@@ -302,3 +298,13 @@ def test_an_audit_reads_past_its_first_page(unchecked):
             "DELETE FROM graph.elements WHERE id IN ('n0999', 'n1000', 'n2099') AND project = %s", [project.id]
         )
     assert [each["resource"][-5:] for each in audit(project)["findings"]] == ["n0999", "n1000", "n2099"]
+
+
+def test_a_lost_index_is_found_and_rebuilt(project):
+    project.apply(node("a"), node("b"), edge("ab", "a", "b"))
+    with psycopg.connect(project.stack.store_urls["graph"]) as graph:
+        graph.execute("DELETE FROM graph.terms WHERE project = %s", [project.id])
+    assert kinds(audit(project)["findings"]) == {("index_lost", "graph"): 1}
+
+    assert audit(project, repair=True)["findings"] == []
+    project.approve(project.propose(delete("node", "a")), expect="graph_baseline_changed")

@@ -35,7 +35,7 @@ def test_a_browser_can_read_errors_too(stack, project):
     answers.append(project.request("GET", "", headers=origin))
     assert [answer.status_code for answer in answers] == [200, 401, 404, 405, 422, 503]
     assert {answer.headers[ALLOWED] for answer in answers} == {origin["Origin"]}
-    assert answers[-1].headers["access-control-expose-headers"] == "Retry-After, X-Request-Id"
+    assert answers[-1].headers["access-control-expose-headers"] == "Retry-After, WWW-Authenticate, X-Request-Id"
 
 
 @pytest.mark.parametrize(

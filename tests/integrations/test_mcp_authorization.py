@@ -62,6 +62,27 @@ def test_behind_a_proxy_the_public_address_is_named(replica, issuer, project, ht
         assert agent.call("list_nodes")["items"] == []
 
 
+def test_a_token_for_one_endpoint_opens_nothing_else(replica, new_project, sign_in, http):
+    url, ours, other = replica(PUBLIC_URL=PUBLIC).url, new_project(), new_project()
+    path = f"/v1/projects/{ours.id}/mcp"
+    sign_in(other, "grace", "admin")
+    sign_in(ours, "grace", "admin", aud=PUBLIC + path)
+    agent = Agent(ours, "grace")
+    agent.url = url + path
+    assert agent.call("add_evidence", content="x")["author"] == "oidc:grace"
+    for elsewhere in (f"{url}/v1/projects/{other.id}/mcp", f"{url}/v1/projects/{ours.id}/evidence"):
+        assert "another audience" in http.post(elsewhere, json=LIST, headers=agent.headers).text
+
+    sign_in(ours, "alan", "admin", aud=f"http://other.example.com{path}")
+    agent = Agent(ours, "alan")
+    assert http.post(agent.url, json=LIST, headers=agent.headers | {"Host": "other.example.com"}).status_code == 401
+
+
+def test_a_page_may_read_the_challenge(project, http):
+    refused = http.post(Agent(project).url, json=LIST, headers={"Origin": "https://app.example.com"})
+    assert "WWW-Authenticate" in refused.headers["Access-Control-Expose-Headers"]
+
+
 def test_an_address_cannot_write_into_the_challenge(project, http):
     refused = http.post(f"{project.url}/v1/projects/a%22%0D%0Ab/mcp", json=LIST, headers={"Host": 'a",b'})
     assert (refused.status_code, refused.headers["WWW-Authenticate"].count('"')) == (401, 2)

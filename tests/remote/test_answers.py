@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from itertools import count
 
 import pytest
 
@@ -160,6 +161,12 @@ def test_a_result_means_nothing_to_an_audit(project, stranger, value):
 def test_an_audit_stops_at_a_listing_that_cannot_be_true(project, stranger, page):
     stranger.replies["inspect/holdings"] = lambda handler, _: handler.send(page)
     assert project.post("/audits", by="operator", expect="authority_unavailable")["authority"] == NAME
+
+
+def test_an_audit_stops_at_a_store_that_keeps_inventing_cursors(project, stranger):
+    cursors = map(str, count())
+    stranger.replies["inspect/drift"] = lambda handler, _: handler.send({"items": [], "next_cursor": next(cursors)})
+    assert project.post("/audits", by="operator", expect="authority_unavailable", timeout=200)["authority"] == NAME
 
 
 @pytest.mark.parametrize("call", ["inspect/holdings", "inspect/drift"])

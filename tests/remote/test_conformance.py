@@ -44,6 +44,12 @@ def checking_the_name(stranger, accepted):
     stranger.replies["health"] = health
 
 
+def test_an_empty_name_is_never_sent(project, note):
+    with Stranger() as stranger:
+        checking_the_name(stranger, [None, NAME])
+        assert "FAIL" not in checked(project, stranger.url, TOKEN, "--sample", note)
+
+
 def test_an_authority_that_insists_on_its_name_is_given_it(project, note):
     with Stranger() as stranger:
         assert "is 'notes', not 'x'" in checked(project, stranger.url, TOKEN, "--sample", note, "--name", "x", exit=1)

@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+from bisect import bisect
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from typing import NamedTuple
 
 import psycopg
@@ -20,6 +24,7 @@ class Told(NamedTuple):
     effect: str
     attempts: int
     fingerprint: str
+    receipt: tuple = ()  # its replay id and its own
 
     @classmethod
     def all_in(cls, answer):
@@ -32,6 +37,7 @@ class Told(NamedTuple):
                 each["effect"],
                 each["attempts"],
                 decision["fingerprint"],
+                (each["receipt"]["replay_id"], each["receipt"]["id"]) if each["state"] == "applied" else (),
             )
             for decision in decisions
             for each in decision.get("sync_records", ())
@@ -77,10 +83,10 @@ class Stores:
         decisions, records, changes, self.events, self.proposals = _read(
             urls["ledger"],
             project,
-            decisions="id, replay_id, sequence, fingerprint, frozen::text FROM ledger.decisions",
+            decisions="id, replay_id, sequence, fingerprint, decided_at, frozen::text FROM ledger.decisions",
             records="* FROM ledger.sync_records",
             changes="fingerprint, body::text FROM ledger.changes",
-            events="type, data FROM ledger.events",
+            events="type, at, data FROM ledger.events",
             proposals="id, decision_id FROM ledger.proposals",
         )
         self.decisions = {each.id: each for each in decisions}
@@ -107,7 +113,15 @@ class Stores:
         return json.loads(self.changes[self.records[decision_id, authority].change_fingerprint])["operations"]
 
 
-def violations(stores, told=()):
+class Circumstances(NamedTuple):
+    """What only the test knows."""
+
+    told_at: Mapping = {}  # for each `Told`: when it was first asked for, and when the answer came
+    timeout: float = 1  # the service's, for a call to a store
+    untroubled: bool = False  # no fault struck the project or its stores
+
+
+def violations(stores, told=(), circumstances=Circumstances()):  # noqa: B008
     checks = (
         _once,
         _frozen,
@@ -118,7 +132,10 @@ def violations(stores, told=()):
         _graph_is_its_decisions,
         _leased,
     )
-    return [*_true(stores, told), *(found for check in checks for found in check(stores))]
+    found = [*_true(stores, told), *(found for check in checks for found in check(stores))]
+    return found + [
+        each for check in (_no_needless_half, _noticed, _neighbours) for each in check(stores, circumstances)
+    ]
 
 
 def _sha256(text):
@@ -267,3 +284,67 @@ def _graph_is_its_decisions(stores):
             expected[revision.graph, kind, each["id"]] = new
     if expected != {(each.graph, each.kind, each.id): each.value for each in stores.elements}:
         yield "frozen: the graph is not what its decisions wrote"
+
+
+def _no_needless_half(stores, circumstances):
+    """Foundation refused so soon after the approval that it could have been asked first."""
+    soon = timedelta(seconds=circumstances.timeout / 5)
+    for (decision_id, authority), record in stores.records.items():
+        decision, graph = stores.decisions[decision_id], stores.records.get((decision_id, "graph"))
+        if (authority, record.state) != ("foundation", "stale") or not (graph and graph.state == "applied"):
+            continue
+        started, refused = (_time(record.history[0].get(name)) for name in ("started_at", "receipt_observed_at"))
+        if record.attempts > 1 or not refused or refused - decision.decided_at > soon:
+            continue
+        named = {each["memory_id"] for each in stores.operations(decision_id, authority)}
+        outside_review = (each.at for each in stores.transitions if each.memory_id in named and not each.replay_id)
+        raced = any(at > decision.decided_at - soon for at in outside_review)
+        if circumstances.untroubled or (started == decision.decided_at and not raced):
+            yield f"needless half: {decision_id}"
+
+
+def _noticed(stores, circumstances):
+    """A store keeps a prefix of its commits, and so does the ledger.
+
+    So if a receipt that we were told of is gone from either, whatever began later and is still there came after the
+    loss. It must also have come after the repair.
+    """
+    repairs = [(each.at, each.data["store"]) for each in stores.events if each.type == "store.repaired"]
+    fingerprints = {decision.fingerprint for decision in stores.decisions.values()}
+    closed = defaultdict(set)  # by authority: from when to when nothing may have been written
+    for said, (_, answered) in circumstances.told_at.items():
+        if not said.receipt:
+            continue
+        kept = stores.receipts.get((said.authority, said.receipt[0]))
+        if said.fingerprint not in fingerprints:
+            lost_by = "ledger" if kept and kept["id"] == said.receipt[1] else None
+        else:
+            lost_by = None if kept and kept["id"] == said.receipt[1] else said.authority
+        if lost_by == "ledger" or (lost_by and not kept):
+            mended = min((at for at, store in repairs if store == lost_by and at > answered), default=datetime.now(UTC))
+            closed[said.authority].add((answered, mended))
+        elif lost_by:
+            closed[said.authority].add((answered, _time(kept["applied_at"])))
+
+    writes = defaultdict(list)
+    for (decision_id, authority), record in stores.records.items():
+        receipt = stores.receipts.get((authority, stores.decisions[decision_id].replay_id))
+        if receipt and _time(receipt["applied_at"]) == record.applied_at:  # else it is a replay
+            began = (_time(each["started_at"]) for each in record.history if each["number"] == receipt["attempt"])
+            writes[authority] += [(record.applied_at, at, decision_id) for at in began]
+    for authority, spans in closed.items():
+        ends = list(accumulate((end for _, end in sorted(spans)), max))
+        starts = sorted(start for start, _ in spans)
+        for applied_at, began, decision_id in writes[authority]:
+            if (earlier := bisect(starts, began)) and applied_at < ends[earlier - 1]:
+                yield f"noticed: {decision_id} was written to {authority} while it or the ledger was behind"
+
+
+def _neighbours(stores, circumstances):
+    for record in stores.steps if circumstances.untroubled else ():
+        if any(each.get("outcome") in ("not_sent", "unknown") for each in record.history):
+            yield f"neighbours: {record.decision_id} lost an attempt in {record.authority} to another project"
+
+
+def _time(text):
+    return text and datetime.fromisoformat(text)

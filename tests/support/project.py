@@ -1,13 +1,13 @@
 """One project, driven over HTTP by a key in each role. It remembers every decision that it was shown."""
 
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import httpx
 
 from tests.support.contract import check_answer
-from tests.support.invariants import Stores, Told, violations
+from tests.support.invariants import Circumstances, Stores, Told, violations
 from tests.support.waiting import eventually
 
 ROLES = "viewer", "proposer", "reviewer", "operator", "admin"
@@ -54,7 +54,8 @@ class Project:
     def __init__(self, stack, http, url=None, check_contract=True, **settings):
         self.stack, self.http, self.url = stack, http, url or stack.url
         self.id = "p" + secrets.token_hex(6)
-        self.told = []
+        self.told, self.told_at, self.untroubled = [], {}, False
+        self.timeout = float(getattr(stack, "settings", {}).get("AUTHORITY_TIMEOUT", 1))
         self.keys = {"instance": stack.admin_key}
         self._check_contract = check_contract
         self.put("", settings, by="instance", expect=201)
@@ -65,11 +66,14 @@ class Project:
     def request(self, method, path, body=None, by="viewer", headers=None, url=None, **options):
         address = (url or self.url) + (path if path.startswith("/v1") else f"/v1/projects/{self.id}{path}")
         authorization = {"Authorization": f"Bearer {self.keys[by]}"} if by else {}
+        asked = datetime.now(UTC)
         response = self.http.request(method, address, json=body, headers=authorization | (headers or {}), **options)
         if self._check_contract:
             check_answer(response)
         if b'"sync_records"' in response.content:
-            self.told += Told.all_in(response.json())
+            for said in Told.all_in(response.json()):
+                self.told.append(said)
+                self.told_at.setdefault(said, (asked, datetime.now(UTC)))
         return response
 
     def call(self, method, path, body=None, expect=200, **options):
@@ -161,6 +165,12 @@ class Project:
     def register(self, active=True, scopes=("default",)):
         return self.put("/registration", {"active": active, "scopes": list(scopes)})
 
+    def audit(self, by="operator", **body):
+        return self.post("/audits", body, by=by, timeout=600)
+
+    def until_behind(self, *stores):
+        eventually(lambda: self.get("")["behind"] == list(stores))
+
     def until(self, decision, **wanted):
         return eventually(lambda: (found := self.decision(decision)).items() >= wanted.items() and found)
 
@@ -182,7 +192,7 @@ class Project:
         return Stores(self.stack.store_urls, self.id)
 
     def violations(self):
-        return violations(self.stores(), self.told)
+        return violations(self.stores(), self.told, Circumstances(self.told_at, self.timeout, self.untroubled))
 
 
 def new_http():

@@ -39,6 +39,7 @@ class Proxy:
         self.faults = []
         self.refused = None  # a pattern; no transaction that matches it commits
         self.transactions = 0
+        self.delay = 0  # seconds, for each message to the server
         self.mended_at = 0
         self._lock = threading.Lock()
         self._sockets = set()
@@ -81,7 +82,7 @@ class Proxy:
                     return
                 self._sockets |= {client, server}
             try:
-                _Conversation(client, server, self._due, self._count).run()
+                _Conversation(client, server, self._due, self._count, lambda: self.delay).run()
             finally:
                 with self._lock:
                     self._sockets -= {client, server}
@@ -104,7 +105,8 @@ class Proxy:
 
 
 class _Conversation:
-    def __init__(self, client, server, due, count):
+    def __init__(self, client, server, due, count, delay):
+        self._delay = delay
         self._client, self._server, self._due, self._count = client, server, due, count
         self._on_reply = None
         for each in (client, server):
@@ -126,6 +128,8 @@ class _Conversation:
                 statements = b""
                 self._count()
             statements += chunk
+            if self._delay():
+                time.sleep(self._delay())
             fault = None if b"READ ONLY" in statements[:80] else self._due(statements, chunk == COMMIT)
             if fault is None:
                 self._server.sendall(chunk)

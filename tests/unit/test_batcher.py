@@ -12,17 +12,17 @@ def batches_of(*submissions):
     async def scenario():
         gate, start = asyncio.Event(), round(deadline_in(60))
 
-        async def run(items, deadline):
+        async def run(items, deadline, mixed):
             if items == ["first"]:
                 await gate.wait()
             ran.append((list(items), round(deadline - start, 1)))
             return [item.upper() for item in items]
 
         batcher = Batcher(run)
-        first = asyncio.create_task(batcher.submit(["first"], start))
+        first = asyncio.create_task(batcher.submit("p", ["first"], start))
         for _ in range(3):
             await asyncio.sleep(0)
-        others = asyncio.gather(*(batcher.submit(each[0], start + each[1], *each[2:]) for each in submissions))
+        others = asyncio.gather(*(batcher.submit("p", each[0], start + each[1], *each[2:]) for each in submissions))
         await asyncio.sleep(0)
         gate.set()
         assert await others == [[item.upper() for item in each[0]] for each in submissions]
@@ -48,13 +48,13 @@ def test_nobody_waits_past_their_deadline_for_a_batch_with_a_later_one():
     async def scenario():
         gate = asyncio.Event()
 
-        async def run(items, deadline):
+        async def run(items, deadline, mixed):
             return ["too late"] if passed(deadline) else [await gate.wait()]
 
         batcher = Batcher(run)
-        patient = asyncio.create_task(batcher.submit(["patient"], deadline_in(60)))
+        patient = asyncio.create_task(batcher.submit("p", ["patient"], deadline_in(60)))
         await asyncio.sleep(0.01)
-        assert await asyncio.wait_for(batcher.submit(["hurried"], deadline_in(0.01)), 30) == ["too late"]
+        assert await asyncio.wait_for(batcher.submit("p", ["hurried"], deadline_in(0.01)), 30) == ["too late"]
         gate.set()
         await patient
 

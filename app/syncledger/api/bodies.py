@@ -76,7 +76,9 @@ class PolicyBody(Body):
 
 class ProjectBody(Body):
     model_config = _example(scopes=["default"], policy={"recovery": "manual"})
-    scopes: Scopes = Field(default=["default"], description="Read only when the project is created.")
+    scopes: Scopes | None = Field(
+        default=None, description="At first `default`. Other scopes are registered with Foundation."
+    )
     authorities: Annotated[list[Slug], Field(min_length=1, max_length=16), AfterValidator(distinct)] | None = None
     policy: PolicyBody = PolicyBody()
 
@@ -281,6 +283,16 @@ class ReviewsBody(Body):
     items: list[ReviewItem] = Field(min_length=1, max_length=limits.BATCH_ITEMS)
 
 
+class RefreshesBody(Body):
+    model_config = _example(proposal_ids=[_ID])
+    proposal_ids: Annotated[list[Uuid], Field(min_length=1, max_length=limits.BATCH_ITEMS), AfterValidator(distinct)]
+
+
+class AcknowledgementsBody(ReasonBody):
+    model_config = _example(decision_ids=[_ID], reason="A later import replaces these.")
+    decision_ids: Annotated[list[Uuid], Field(min_length=1, max_length=limits.BATCH_ITEMS), AfterValidator(distinct)]
+
+
 class RecoveryBody(Body):
     model_config = _example(authority="foundation", dry_run=True)
     authority: Slug | None = None
@@ -295,3 +307,4 @@ class RecoveryBody(Body):
 class AuditBody(Body):
     model_config = _example(repair=False)
     repair: StrictBool = False
+    accept: ReasonBody | None = Field(default=None, description="Gives up what is lost, after any repair. Needs admin.")

@@ -97,7 +97,7 @@ class Route(APIRoute):
 
         async def answer(call: Call) -> Response:
             # Caller and role come before the body, so that nobody else can make us read one.
-            call.recognise(await call.service.access.identify(bearer(call)))
+            call.recognise(await call.service.access.identify(bearer(call), call.scope.get("oauth_resource")))
             if misrouted(call.scope):
                 raise NotFound
             for gate in gates:

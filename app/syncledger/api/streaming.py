@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 from syncledger.api.replies import problem_reply, problem_view
 from syncledger.api.views.events import event_view
 from syncledger.db.paging import cursor_at
-from syncledger.domain.events import Event
+from syncledger.domain.events import Cursor, Event
 from syncledger.domain.problems import Overloaded, Problem
 from syncledger.workflow.feed import Feed
 
@@ -30,7 +30,7 @@ _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 class EventStream(Response):
     """Holds a place in the feed for exactly as long as it is being sent."""
 
-    def __init__(self, feed: Feed, project: str, after: int, admit: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, feed: Feed, project: str, after: Cursor, admit: Callable[[], Awaitable[object]]) -> None:
         super().__init__()
         self._feed = feed
         self._project = project
@@ -58,7 +58,7 @@ def close_on_shutdown(feed: Feed) -> None:
         signal.signal(number, partial(close_first, signal.getsignal(number)))
 
 
-async def _frames(after: int, batches: AsyncIterator[list[Event]]) -> AsyncIterator[bytes]:
+async def _frames(after: Cursor, batches: AsyncIterator[list[Event]]) -> AsyncIterator[bytes]:
     # With this id, a listener that began at `latest` and has had no event yet still resumes from here.
     yield format_sse_event(id=cursor_at(after), retry=RECONNECT_MILLISECONDS)
     sent_at = time.monotonic()

@@ -1,7 +1,7 @@
 """An authority made of an effect that runs in a PostgreSQL transaction, together with its receipts."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
@@ -9,27 +9,30 @@ from typing import get_args
 from msgspec import Raw
 from msgspec.structs import replace
 
-from syncledger.authorities.interface import Delivery, Holding, Ticket
-from syncledger.authorities.receipts import Intake, ReceiptTable, Result, fenced, key_of
+from syncledger.authorities.interface import Delivery, Holding, Offer, Ticket, unmet, witnesses_of
+from syncledger.authorities.receipts import Approved, Intake, ReceiptTable, Result, key_of, refused, verified_change
 from syncledger.db.database import Database, Transaction
 from syncledger.db.failures import Cause, StoreFailure, isolating
 from syncledger.db.instance import instance_of
 from syncledger.db.paging import Page, Paging
+from syncledger.db.pairing import pair
 from syncledger.db.rows import keys_of
 from syncledger.db.writes import Writes, write
 from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen, read_frozen, replay_id_for
 from syncledger.domain.outcomes import (
-    Confirmed,
-    Fenced,
     NotSent,
     Outcome,
     Receipt,
+    Refusal,
+    Refused,
     Unknown,
 )
+from syncledger.domain.problems import StoreBehind
 from syncledger.domain.records import Step
 from syncledger.domain.testimony import Held, PostState, Testimony
 from syncledger.domain.values import fingerprint, now
+from syncledger.domain.witnesses import BEHIND, Witness
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ _STANDINGS = {
     Cause.CREDENTIALS: "credentials_refused",
     Cause.SCHEMA: "schema_mismatch",
     Cause.NOT_DURABLE: "store_not_durable",
+    Cause.NOT_OURS: "store_not_ours",
 }
 
 
@@ -57,27 +61,43 @@ class Asked:
 
 
 Effect = Callable[[Transaction, Intake], Awaitable[Effects]]
+Check = Callable[[Transaction, Sequence[Approved]], Awaitable[Sequence[Refusal | None]]]
 
 
 class ReceiptedStore:
     """An authority, but for `drift`, made from an effect."""
 
-    def __init__(self, name: str, database: Database, receipts: ReceiptTable, effect: Effect) -> None:
+    def __init__(
+        self, name: str, database: Database, receipts: ReceiptTable, effect: Effect, check: Check | None = None
+    ) -> None:
         self.name = name
+        self.offers: Collection[Offer] = ["witnesses", "check"] if check else ["witnesses"]
+        self._check = check
         self.database = database
         self._receipts = receipts
         self._effect = effect
 
-    async def apply(self, deliveries: Sequence[Delivery], deadline: float) -> list[Outcome]:
-        return await self._call(self._apply, deliveries, deadline)
+    async def check(self, deliveries: Sequence[Delivery], deadline: float, mixed: bool = False) -> list[Refused | None]:
+        async def transaction(deliveries: Sequence[Delivery]) -> list[Refused | None]:
+            async with self.database.read(deadline) as tx:
+                return await self._refusals(tx, deliveries)
+
+        return [each if isinstance(each, Refused) else None for each in await isolating(transaction, deliveries, mixed)]
+
+    async def apply(self, deliveries: Sequence[Delivery], deadline: float, mixed: bool = False) -> list[Outcome]:
+        return await self._call(self._apply, deliveries, deadline, mixed)
 
     async def settle(self, tickets: Sequence[Ticket], deadline: float) -> list[Outcome]:
-        return await self._call(self._settle, tickets, deadline)
+        return await self._call(self._receipts.settle, tickets, deadline)
 
     async def inspect(self, project: str, replay_ids: Sequence[str]) -> list[Holding]:
         keys = keys_of((project, replay_id) for replay_id in replay_ids)
         async with self.database.read() as tx:
             return await self._receipts.find.all(tx, keys=keys)
+
+    async def missing(self, witnesses: Collection[Witness]) -> list[Witness]:
+        async with self.database.read() as tx:
+            return unmet(witnesses, await self._receipts.find.all(tx, keys=keys_of(map(key_of, witnesses))))
 
     async def testify(self, decision: Raw, change: Raw) -> Testimony:
         frozen, ours = read_frozen(decision), fingerprint(decision)
@@ -97,9 +117,14 @@ class ReceiptedStore:
         """For a store that keeps a history to override."""
         return None
 
-    async def holdings(self, project: str, cursor: str | None) -> Page[Holding]:
+    async def holdings(self, project: str, cursor: str | None, since: datetime | None = None) -> Page[Holding]:
         async with self.database.read() as tx:
-            return await self._receipts.listing.page(tx, Paging(limits.PAGE_ITEMS, cursor), project=project)
+            return await self._receipts.listing.page(
+                tx, Paging(limits.PAGE_ITEMS, cursor), project=project, since=since
+            )
+
+    async def pair(self, ledger_id: str, take_over: bool = False) -> None:
+        await pair(self.database, ledger_id, take_over)
 
     async def health(self) -> NotSent | None:
         try:
@@ -113,24 +138,40 @@ class ReceiptedStore:
         work: Callable[[Transaction, Sequence[AnyTicket]], Awaitable[list[Outcome]]],
         tickets: Sequence[AnyTicket],
         deadline: float,
+        mixed: bool = False,
     ) -> list[Outcome]:
         accepted_at = None
 
         async def transaction(tickets: Sequence[AnyTicket]) -> list[Outcome]:
             nonlocal accepted_at
-            async with self.database.begin(deadline) as tx:
+            async with self.database.begin(deadline, impatient=mixed) as tx:
                 accepted_at = now()
                 return [outcome for run in _without_repeats(tickets) for outcome in await work(tx, run)]
 
-        results = await isolating(transaction, tickets)
+        results = await isolating(transaction, tickets, mixed)
         return [replace(as_outcome(result), accepted_at=accepted_at) for result in results]
 
-    async def _settle(self, tx: Transaction, tickets: Sequence[Ticket]) -> list[Outcome]:
-        locked = await self._receipts.lock.all(tx, tickets=keys_of(map(key_of, tickets)))
-        held = {key_of(holding): holding for holding in locked}
-        holdings = [fenced(held[key_of(ticket)], ticket) for ticket in tickets]
-        await write(tx, {self._receipts.save: [each for each in holdings if each.receipt is None]})
-        return [Confirmed(each.receipt) if each.receipt else Fenced(each.fence) for each in holdings]
+    async def _refusals(self, tx: Transaction, deliveries: Sequence[Delivery]) -> list[Refused | None]:
+        asked = {
+            each: approved
+            for each, approved in enumerate(verified_change(self.name, each) for each in deliveries)
+            if approved
+        }
+        said = await self._check(tx, list(asked.values())) if self._check else [None] * len(asked)
+        final = {place: each for place, each in zip(asked, said, strict=True) if each and each.state != "degraded"}
+        results: list[Refused | None] = [None] * len(deliveries)
+        for place, refusal in final.items():
+            results[place] = refused(deliveries[place], refusal)
+        if final:
+            # Not final after all if the store has lost what the change builds on, or has applied this very change.
+            witnesses = witnesses_of(deliveries)
+            held = await self._receipts.find.all(tx, keys=keys_of([*map(key_of, deliveries), *map(key_of, witnesses)]))
+            behind = {each.project for each in unmet(witnesses, held)}
+            applied = {key_of(each) for each in held if each.receipt}
+            for place in final:
+                if deliveries[place].project in behind or key_of(deliveries[place]) in applied:
+                    results[place] = None
+        return results
 
     async def _apply(self, tx: Transaction, deliveries: Sequence[Delivery]) -> list[Outcome]:
         intake = Intake(self.name, deliveries)
@@ -158,6 +199,8 @@ def turned_away(failure: StoreFailure) -> NotSent:
 def as_outcome(result: Outcome | Exception) -> Outcome:
     if isinstance(result, Outcome):
         return result
+    if isinstance(result, StoreBehind):
+        return BEHIND
     if not isinstance(result, StoreFailure):
         log.error("An effect failed", exc_info=result)
         return NotSent("The store failed on this change. The service's log has the cause.", outage=False)

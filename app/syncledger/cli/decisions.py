@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from syncledger.cli.bulk import in_bulk
 from syncledger.cli.connecting import Json, Limit, Project, Reason, connect
+from syncledger.cli.errors import CommandFailed, Exit
 from syncledger.cli.output import columns, fields, listing, one_more, print_json, result, say, table
 
 if TYPE_CHECKING:
@@ -79,6 +81,22 @@ def cancel(id: str, reason: Reason, project: Project = None, as_json: Json = Fal
 
 
 @commands.command()
+def acknowledge(
+    reason: Reason,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Every stale one that wrote nothing.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Close stale or conflicting decisions, so that they no longer need attention."""
+    if bool(ids) == stale:
+        raise CommandFailed("Name either decisions or --stale.", Exit.USAGE)
+    client = connect(project)
+    ids = ids or [each["id"] for each in client.decisions(status="stale", needs_attention=True)]
+    in_bulk(ids, lambda batch: client.acknowledge_all(batch, reason), "decision", as_json)
+
+
+@commands.command()
 def reopen(id: str, reason: Reason, project: Project = None, as_json: Json = False) -> None:
     """Grant an exhausted decision five more attempts."""
     result(connect(project).reopen(id, reason), as_json, show_decision)
@@ -91,7 +109,11 @@ def compensate(id: str, reason: Reason, project: Project = None, as_json: Json =
 
 
 def needs_attention(decision: DecisionView) -> bool:
-    return not decision["final"] or decision["state"] not in ("applied", "rejected", "cancelled")
+    return (
+        not decision["final"]
+        or decision["state"] not in ("applied", "rejected", "cancelled")
+        or decision["reason"] == "receipt_lost"
+    )
 
 
 def show_decision(decision: DecisionView) -> None:

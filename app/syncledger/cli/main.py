@@ -29,6 +29,7 @@ app.add_typer(access.members, name="members")
 app.add_typer(proposals.commands, name="proposals")
 app.add_typer(decisions.commands, name="decisions")
 app.add_typer(settlement.commands, name="settlement")
+app.add_typer(stores.commands, name="stores")
 app.add_typer(stores.foundation, name="foundation")
 app.add_typer(stores.authority, name="authority")
 

@@ -26,7 +26,8 @@ def status(as_json: Json = False) -> None:
     client = connect(needs_project=False)
     authorities, projects = list(client.authorities()), list(client.projects())
     troubled = any(each["healthy"] is False for each in authorities) or any(
-        any(each["backlog"].values()) or each["oldest_age_seconds"] is not None for each in projects
+        any(each["backlog"].values()) or each["oldest_age_seconds"] is not None or each["behind"] or each["losses"]
+        for each in projects
     )
     result({"authorities": authorities, "projects": projects}, as_json, _show_status, troubled)
 
@@ -63,15 +64,26 @@ def recover(
 
 @commands.command()
 def audit(
-    repair: Annotated[bool, typer.Option("--repair", help="Mend what a restore from backup has lost.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Mend what a restore or a failover has lost.")] = False,
+    accept: Annotated[str | None, typer.Option(metavar="REASON", help="Give up what is still lost.")] = None,
+    all_projects: AllProjects = False,
     project: Project = None,
     as_json: Json = False,
 ) -> None:
     """Compare the ledger with what each store holds."""
-    client = connect(project)
-    with bar("Auditing"):
-        found = client.audit(repair=repair)
-    result(found, as_json, _show_audit, bool(found["findings"]))
+    client = connect(project, not all_projects)
+    if not all_projects:
+        with bar("Auditing"):
+            found = client.audit(repair=repair, accept_reason=accept)
+        result(found, as_json, _show_audit, bool(found["findings"]))
+        return
+    ids = [each["id"] for each in client.projects() if {"operator", "admin"}.intersection(each["roles"])]
+    audits = {}
+    with bar("Auditing", len(ids)) as advance:
+        for id in ids:
+            audits[id] = client.with_project(id).audit(repair=repair, accept_reason=accept)
+            advance(1)
+    result(audits, as_json, _show_audits, any(each["findings"] for each in audits.values()))
 
 
 @commands.command()
@@ -115,6 +127,12 @@ def _show_status(found: dict[str, Any]) -> None:
     rows = [each | each["backlog"] for each in found["projects"]]
     counts = "open_proposals", "pending", "degraded", "stale", "conflict", "exhausted"
     table(rows, columns("id", *counts, oldest=lambda each: _duration(each["oldest_age_seconds"])))
+    for each in found["projects"]:
+        audit = f"syncledger audit -p {each['id']}"
+        if each["behind"]:
+            say(f"{each['id']} is held: {', '.join(each['behind'])} went back. Run: {audit} --repair", "red")
+        if each["losses"]:
+            say(f"{each['id']} has losses that repair cannot mend ({each['losses']:,}). See: {audit}", "red")
 
 
 def _duration(seconds: float | None) -> timedelta | None:
@@ -134,9 +152,17 @@ def _show_recovery(recovered: RecoveryView, backlog: int, dry_run: bool) -> None
         say(f"Stopped because of {recovered['stopped_because']}. Mend that and run this again.", "red")
 
 
+def _show_audits(audits: dict[str, AuditView]) -> None:
+    for project, audit in audits.items():
+        say(f"{project}:")
+        _show_audit(audit)
+
+
 def _show_audit(audit: AuditView) -> None:
     say(f"Checked: {audit['checked']:,}. Repaired: {len(audit['repaired']):,}. Findings: {len(audit['findings']):,}.")
     rows = [{**each, "repaired": True} for each in audit["repaired"]]
-    rows += [{**each, "repaired": False} for each in audit["findings"]]
+    rows += [{**each, "repaired": False} for each in (*audit["findings"], *audit["accepted"])]
     if rows:
         table(rows, columns("kind", "repaired", "authority", "decision_id", "replay_id", "resource"))
+    if audit["accepted"]:
+        say(f"Accepted as lost: {len(audit['accepted']):,}.")

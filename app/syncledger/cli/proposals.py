@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from syncledger.cli.bulk import in_bulk
 from syncledger.cli.changes import Showing, preview_of
 from syncledger.cli.connecting import Json, Limit, Project, Reason, connect
 from syncledger.cli.decisions import commands as decision_commands
@@ -86,9 +87,22 @@ for _verdict in _VERDICTS:
 
 
 @commands.command()
-def refresh(id: str, project: Project = None, as_json: Json = False) -> None:
-    """File the same changes on today's baseline, and print the new proposal's id."""
-    result(connect(project).refresh_proposal(id), as_json, lambda proposal: say(proposal["id"]))
+def refresh(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Every stale one that a refresh can help.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """File the same changes on today's baseline, and print each new proposal's id."""
+    if bool(ids) == stale:
+        raise CommandFailed("Name either proposals or --stale.", Exit.USAGE)
+    client = connect(project)
+    if ids and len(ids) == 1:
+        result(client.refresh_proposal(ids[0]), as_json, lambda proposal: say(proposal["id"]))
+        return
+    waiting = client.decisions(state="stale", needs_attention=True) if stale else ()
+    ids = ids or [each["frozen"]["proposal_id"] for each in waiting if "refresh" in each["next_actions"]]
+    in_bulk(ids, client.refresh_all, "proposal", as_json)
 
 
 @commands.command()

@@ -60,6 +60,8 @@ def serve(host: str, port: int, data_dir: Path | None, workers: int) -> None:
                 read(Settings)  # the file may have been edited
                 key_file = shlex.quote(str(folder / ADMIN_KEY_FILE))
                 typer.echo(f'Admin key: export {PREFIX}KEY="$(cat {key_file})"')
+        if workers > 4 and "pool_size" not in settings.model_fields_set:  # to fit PostgreSQL's default of 100
+            os.environ[PREFIX + "POOL_SIZE"] = str(max(2, 4 * settings.pool_size // workers))
         if workers > 1:
             os.environ[metrics.SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="syncledger-"))
         typer.echo(f"Serving on {address(host, port)} (console at /console, API reference at /docs)")
@@ -71,7 +73,7 @@ def serve_foundation(host: str, port: int) -> None:
     require_free(host, port)
     url = settings.foundation_url.get_secret_value()
     asyncio.run(require_schema(FOUNDATION, url, settings.authority_timeout), loop_factory=EventLoop)
-    database = Database(SCHEMAS[FOUNDATION], url, settings.authority_timeout)
+    database = Database(SCHEMAS[FOUNDATION], url, settings.authority_timeout, settings.pool_size)
     app = foundation_app(database, settings.foundation_token.get_secret_value(), settings.traces)
     expose_metrics(settings)
     typer.echo(f"Serving Foundation on {address(host, port)}")

@@ -1,4 +1,4 @@
-"""Foundation as its own service, and the check of anyone's authority. Lazy imports keep `--help` quick."""
+"""Commands that work on a store itself. Lazy imports keep `--help` quick."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,10 +6,17 @@ from typing import Annotated
 import typer
 
 from syncledger.cli.errors import Exit, on_sigterm
-lazy from syncledger.cli import checking, migrating, serving
+lazy from syncledger.cli import checking, migrating, pairing, serving
 
 foundation = typer.Typer(help="Run the bundled Foundation as its own service.", no_args_is_help=True)
 authority = typer.Typer(help="Work with an authority of your own.", no_args_is_help=True)
+commands = typer.Typer(help="Work with the stores that the settings name.", no_args_is_help=True)
+
+
+@commands.command()
+def pair(store: str) -> None:
+    """Take a store over from the ledger that it is paired with, which can then no longer use it."""
+    pairing.pair(store)
 
 
 @foundation.command()

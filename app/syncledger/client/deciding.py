@@ -95,6 +95,11 @@ class Deciding(Routes):
         return Request("POST", self._path("decisions", decision_id, "cancel"), {"reason": reason})
 
     @call
+    def acknowledge_all(self, decision_ids: Iterable[str], reason: str) -> Request[ReviewResultsView]:
+        """Closes up to 500 stale or conflicting decisions. Each item of the answer has a `decision` or a `problem`."""
+        return Request("POST", self._path("acknowledgements"), {"decision_ids": list(decision_ids), "reason": reason})
+
+    @call
     def reopen(self, decision_id: str, reason: str) -> Request[DecisionView]:
         return Request("POST", self._path("decisions", decision_id, "reopen"), {"reason": reason}, repeatable=False)
 
@@ -125,8 +130,10 @@ class Deciding(Routes):
         return Request("POST", path, body, repeatable=dry_run)
 
     @call
-    def audit(self, *, repair: bool = False) -> Request[AuditView]:
-        return Request("POST", self._path("audits"), {"repair": repair})
+    def audit(self, *, repair: bool = False, accept_reason: str | None = None) -> Request[AuditView]:
+        """With `accept_reason`, an admin gives up whatever is still lost."""
+        accept = None if accept_reason is None else {"reason": accept_reason}
+        return Request("POST", self._path("audits"), given(repair=repair, accept=accept))
 
     @call
     def archive_memory(self, id: str, reason: str) -> Request[MemoryView]:

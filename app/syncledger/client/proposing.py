@@ -1,6 +1,6 @@
 """Evidence, candidate memories and proposals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
 
 from syncledger.client.base import Routes, call, paged
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         PreviewView,
         ProposalSummaryView,
         ProposalView,
+        RefreshResultsView,
     )
     from syncledger.authorities.foundation.rules import Op
     from syncledger.domain.proposals import ProposalStatus
@@ -103,6 +104,11 @@ class Proposing(Routes):
     def refresh_proposal(self, id: str, *, idempotency_key: str | None = None) -> Request[ProposalView]:
         """Files the same changes on today's baseline."""
         return creating(self._path("proposals", id, "refresh"), None, idempotency_key)
+
+    @call
+    def refresh_all(self, ids: Iterable[str]) -> Request[RefreshResultsView]:
+        """Up to 500 proposals. Each item of the answer has the new `proposal` or a `problem`."""
+        return Request("POST", self._path("refreshes"), {"proposal_ids": list(ids)}, repeatable=False)
 
     @call
     def withdraw_proposal(self, id: str, reason: str) -> Request[ProposalView]:

@@ -8,6 +8,7 @@ from syncledger.client.failures import UnexpectedAnswer, Unreachable
 from syncledger.client.requests import Request
 from syncledger.domain.problems import (
     AuthorityUnavailable,
+    BodyTimedOut,
     Forbidden,
     IssuerUnavailable,
     LedgerUnavailable,
@@ -20,7 +21,7 @@ from syncledger.domain.problems import (
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
 _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError
-_TURNED_AWAY = Overloaded, LedgerUnavailable, IssuerUnavailable
+_TURNED_AWAY = BodyTimedOut, Overloaded, LedgerUnavailable, IssuerUnavailable
 # These refuse a copy without a look at what became of the one before it.
 _INCONCLUSIVE = AuthorityUnavailable, Unauthenticated, Forbidden
 _GATEWAY_FAILURES = 502, 503, 504

@@ -40,6 +40,10 @@ class RecoveryForm(Body):
     reopen_reason: Reason | Literal[""] = ""
 
 
+class RepairForm(Body):
+    project: Slug
+
+
 @dataclass(frozen=True, slots=True)
 class Tally:
     counts: Counter[str]  # by filter, and "owed"
@@ -65,6 +69,7 @@ async def show_inbox(visit: Visit, filter: Annotated[Filter, Query()]) -> Respon
 
 
 @routes.get("/")
+@routes.get("/repairs")
 @routes.get("/recoveries")  # where a count leaves the browser
 async def return_to_inbox() -> Response:
     return see(ROOT)
@@ -106,6 +111,13 @@ async def recover_all(visit: Visit) -> Response:
     return await _inbox(visit, Filter(project=form.project), recovery=recovery)
 
 
+@routes.post("/repairs")
+async def repair(visit: Visit) -> Response:
+    project = visit.filled(RepairForm).project
+    await visit.service.repairs.repair(await visit.actor(project, Role.OPERATOR))
+    return see(ROOT)
+
+
 async def _inbox(visit: Visit, filter: Filter, problem: Problem | None = None, recovery: object = None) -> Response:
     service, summaries = visit.service, await _summaries(visit)
     chosen = [summary for summary in summaries if filter.project in ("", summary.id)]
@@ -120,6 +132,9 @@ async def _inbox(visit: Visit, filter: Filter, problem: Problem | None = None, r
         tally=Tally.of(chosen),
         projects={summary.id: Tally.of([summary]) for summary in summaries},
         links=service.links,
+        troubled=[
+            (each, visit.caller.within(each.id).may(Role.OPERATOR)) for each in chosen if each.behind or each.losses
+        ],
         may_recover=any(visit.caller.within(id).may(Role.OPERATOR) for id in ids),
         decisions=None if shelf == "open" else await shelved(service.ledger, ids, shelf, paging),
         proposals=await open_proposals(service.ledger, ids, paging) if filter.show in (None, "open") else None,

@@ -59,6 +59,19 @@ _SITUATIONS = {
         "Finish or cancel that one. Waiting spends no attempt.",
         ("cancel",),
     ),
+    "store_behind": Situation(
+        "pending",
+        "Held",
+        "A store has lost commits, so {store} waits",
+        "An operator repairs the project, from the inbox. Waiting spends no attempt.",
+        ("cancel",),
+    ),
+    "receipt_lost": Situation(
+        "conflict",
+        "Lost",
+        "{store} had applied its part, and has lost it",
+        "An operator repairs the project, which sends the same frozen decision again. Or an admin accepts the loss.",
+    ),
     "unknown": Situation(
         "unknown",
         "Unknown",
@@ -104,6 +117,7 @@ _STEPS = {
 _OUTCOMES = {"stale": "Stale", "conflict": "In conflict", "cancelled": "Cancelled"}
 _CAUSES = {
     "releasing_lease": "its lease is still to be released",
+    "earlier_receipt_lost": "a store has lost commits, and the project needs a repair",
     "retry_limit_reached": "no attempts left",
     "blocked_by_earlier_decision": "waiting for an earlier decision",
     "resource_compare_and_set_failed": "a memory is no longer as it was reviewed",
@@ -113,13 +127,14 @@ REMEDIES = {
     "scope_not_registered": "An admin adds the scope to the project's registration with Foundation.",
     "credentials_refused": "Correct the store's credentials in the service's settings.",
     "memory_leased": "Finish or cancel the decision that holds the lease.",
+    "store_not_ours": "Correct the store's address, or take it over with syncledger stores pair.",
     "schema_mismatch": "Run syncledger migrate.",
     "store_not_durable": "Set fsync = on in the store's PostgreSQL.",
 }
 
 
 def store(authority: str) -> str:
-    return {GRAPH: "Graph", FOUNDATION: "Foundation"}.get(authority, authority)
+    return {"ledger": "The ledger", GRAPH: "Graph", FOUNDATION: "Foundation"}.get(authority, authority)
 
 
 def step(record: SyncRecord) -> str:
@@ -140,8 +155,12 @@ def _situation(decision: Decision) -> str:
     why = due.why(now()) if due else decision.why(now())
     if in_doubt(decision) and why != "attempt_in_flight":
         return "unknown"
+    if decision.lost:
+        return "receipt_lost"
     if due and due.step == "release":
         return why if why == "attempt_in_flight" else "releasing_lease"
+    if why == "graph_baseline_changed" and decision.current and not decision.current.refreshable:
+        return "stale"
     if decision.exhausted:
         return "exhausted"
     if why == "queued" and decision.outbox:
@@ -152,7 +171,8 @@ def _situation(decision: Decision) -> str:
 
 
 def headline(decision: Decision) -> str:
-    words, about = situation(decision).headline, in_doubt(decision) or decision.due or decision.current
+    lost = next((record for record in decision.records if record.lost), None)
+    words, about = situation(decision).headline, in_doubt(decision) or lost or decision.due or decision.current
     if about is None:
         return words
     outcome = _OUTCOMES.get(decision.state, "Applied")

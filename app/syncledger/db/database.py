@@ -15,6 +15,7 @@ from syncledger.db.failures import Cause, StoreFailure, cause_of
 from syncledger.db.pool import POOL_SIZE, Pool, driver_of, empty_pool, start
 
 Transaction = AsyncConnection
+_IMPATIENCE = "; SET LOCAL lock_timeout = '200ms'"
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Database:
     """One store's schema in a PostgreSQL database. Every failure leaves it as a `StoreFailure`."""
 
     def __init__(self, metadata: MetaData, url: str, timeout: float, pool_size: int = POOL_SIZE) -> None:
+        self.metadata = metadata
         self.name = str(metadata.schema)
         self.timeout = timeout
         self.up = False  # whether the last `check` passed
@@ -42,10 +44,12 @@ class Database:
         self._outage: Cause | None = None  # as last logged
         self._pool = Pool(url, timeout, pool_size)
 
-    def begin(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
-        """Commits when the block ends."""
+    def begin(self, deadline: float | None = None, impatient: bool = False) -> AbstractAsyncContextManager[Transaction]:
+        """Commits when the block ends. An `impatient` transaction fails rather than wait long for a lock."""
         self._require_schema()
-        return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", deadline, writes=True)
+        return self._transaction(
+            "BEGIN ISOLATION LEVEL READ COMMITTED" + _IMPATIENCE * impatient, deadline, writes=True
+        )
 
     def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """One snapshot for the whole block."""

@@ -7,6 +7,7 @@ from enum import Enum
 import psycopg
 
 from syncledger.db.durability import NotReplicated
+from syncledger.domain.problems import StoreBehind
 
 
 class Cause(Enum):
@@ -20,6 +21,9 @@ class Cause(Enum):
     SCHEMA = (
         "The store's schema is missing or of another version. If it is newer, upgrade syncledger. "
         "Otherwise run 'syncledger migrate', or 'syncledger foundation migrate' for Foundation's service."
+    )
+    NOT_OURS = (
+        "The store is paired with another ledger. Mend its address, or take it over with 'syncledger stores pair'."
     )
     CONTENTION = "The store gave way to a concurrent transaction."
     STATEMENT = "The store refused a statement. The service's log has its words."
@@ -49,6 +53,7 @@ _CAUSES = {
     "42703": Cause.SCHEMA,
     "42P01": Cause.SCHEMA,
     "53": Cause.UNABLE,
+    "55P03": Cause.CONTENTION,
     "57": Cause.UNREACHABLE,
     "57014": Cause.DEADLINE,
     "58": Cause.UNABLE,
@@ -89,18 +94,26 @@ class TooMuchTogether(Exception):
 
 
 async def isolating[Item, Result](
-    transaction: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]], items: Sequence[Item], tries: int = 3
+    transaction: Callable[[Sequence[Item]], Awaitable[Sequence[Result]]],
+    items: Sequence[Item],
+    mixed: bool = False,
+    tries: int = 3,
 ) -> list[Result | Exception]:
-    """Runs the items together. If one of them spoils the transaction, only that one gets the error."""
+    """Runs the items together. If one of them spoils the transaction, only that one gets the error.
+
+    Looking for it takes time, so items of `mixed` projects are given back, to be run apart.
+    """
     try:
         return list(await transaction(items))
     except Exception as error:
         failure = error if isinstance(error, StoreFailure) else None
         if failure and failure.outage:
             return [error] * len(items)
+        if mixed:
+            raise TooMuchTogether from None
         if failure and failure.cause is Cause.CONTENTION and tries > 1:
-            return await isolating(transaction, items, tries - 1)
-        if len(items) == 1:
-            return [error]
-    half = len(items) // 2
-    return await isolating(transaction, items[:half], tries) + await isolating(transaction, items[half:], tries)
+            return await isolating(transaction, items, tries=tries - 1)
+        if len(items) == 1 or isinstance(error, StoreBehind):
+            return [error] * len(items)
+    halves = items[: len(items) // 2], items[len(items) // 2 :]
+    return [result for half in halves for result in await isolating(transaction, half, tries=tries)]

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     FromClause,
+    Select,
     Table,
     Text,
     any_,
@@ -115,11 +116,11 @@ class Swap(Write):
 
 
 class Delete(Write):
-    """Removes rows that no other transaction can be changing."""
+    """Removes rows that no other transaction can be changing, or with `contested`, leaves those to the other."""
 
-    def __init__(self, table: Table, gate: Swap | None = None) -> None:
+    def __init__(self, table: Table, gate: Swap | None = None, contested: bool = False) -> None:
         super().__init__(table, list(table.primary_key), gate)
-        places = select(_place_of(table, self._rows)).select_from(self._rows)
+        places = select(_place_of(table, self._rows, contested)).select_from(self._rows)
         self.statement = delete(table).where(_place(table) == any_(func.array(places.scalar_subquery())))
 
 
@@ -155,10 +156,11 @@ def _place(table: Table) -> ColumnElement[Any]:
     return literal_column(f"{table.fullname}.ctid")
 
 
-def _place_of(table: Table, keys: FromClause) -> ColumnElement[Any]:
+def _place_of(table: Table, keys: FromClause, unless_locked: bool = False) -> ColumnElement[Any]:
     # A plain join would leave the planner free to read the whole table.
     same = table.alias()
-    return select(column("ctid")).select_from(same).where(same_key(same, keys)).correlate(keys).scalar_subquery()
+    place: Select[Any] = select(column("ctid")).select_from(same).where(same_key(same, keys)).correlate(keys)
+    return (place.with_for_update(skip_locked=True) if unless_locked else place).scalar_subquery()
 
 
 def locked_or_added(table: Table, keys: str, **defaults: str) -> CTE:

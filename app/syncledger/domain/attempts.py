@@ -84,10 +84,16 @@ def accept(record: SyncRecord, receipt: Receipt) -> SyncRecord:
     return _as(record, "applied", None, None)
 
 
-def skip(record: SyncRecord) -> SyncRecord:
-    """The record before this one never applied, so no attempt at this one was ever sent."""
+def refuse_unsent(record: SyncRecord, refused: Refused) -> SyncRecord:
+    """The store was only asked, and said that it would refuse."""
+    refusal = refused.refusal
+    return _as(replace(record, receipt=refused.receipt), refusal.state, refusal.reason, refusal.detail)
+
+
+def skip(record: SyncRecord, reason: str = "earlier_step_not_applied") -> SyncRecord:
+    """Another of the decision's records never applies, so no attempt at this one was ever sent."""
     record = _given_back(record) if record.claimed_until else record
-    return _as(replace(record, in_doubt=False), "skipped", "earlier_step_not_applied", None)
+    return _as(replace(record, in_doubt=False), "skipped", reason, None)
 
 
 def unskip(record: SyncRecord) -> SyncRecord:
@@ -101,8 +107,8 @@ def cancel(record: SyncRecord) -> SyncRecord:
 
 def _as(record: SyncRecord, state: State, reason: str | None, detail: str | None) -> SyncRecord:
     assert state in (record.state, *MOVES.get(record.state, ()), *MOVES_AFTER_A_RESTORE.get(record.state, ()))
-    blocked_by = record.blocked_by if state in ("pending", "degraded") else None
-    return replace(record, state=state, reason=reason, detail=detail, blocked_by=blocked_by)
+    record = replace(record, state=state, reason=reason, detail=detail)
+    return record if record.owed else replace(record, blocked_by=None, held=False)
 
 
 def _failed(record: SyncRecord, detail: str) -> SyncRecord:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.frozen import Verdict, replay_id_for
 from syncledger.domain.projects import BUNDLED
-from syncledger.domain.records import SyncRecord
+from syncledger.domain.records import RECEIPT_LOST, SyncRecord
 
 DecisionKey = tuple[str, str]  # project, decision id
 DecisionState = Literal["pending", "degraded", "stale", "conflict", "cancelled", "applied", "rejected"]
@@ -64,6 +64,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     records: tuple[SyncRecord, ...]
     cancellation: Cancellation | None = None
     outbox: Outbox | None = None  # in executor mode
+    refreshed_as: str | None = None  # not stored: the `superseded_by` of a stale decision's proposal
     version: int = 0  # changes with every save
 
     @property
@@ -138,8 +139,17 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @property
     def needs_attention(self) -> bool:
-        """Something is owed, or it ended badly and nobody has acknowledged that."""
-        return not self.final or (self.current is not None and self.cancellation is None)
+        """Something is owed or lost, or it ended badly and nobody has acknowledged that."""
+        return not self.final or (self.current is not None and self.cancellation is None) or self.lost
+
+    @property
+    def lost(self) -> bool:
+        return any(record.lost for record in self.records)
+
+    @property
+    def untouched(self) -> bool:
+        """No store has any of it, and none can get it without another attempt."""
+        return all(record.effect == "not_committed" for record in self.records)
 
     @property
     def compensable(self) -> bool:
@@ -163,7 +173,7 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     def why(self, now: datetime) -> str | None:
         current = self.current
-        return current.why(now) if current else None
+        return current.why(now) if current else RECEIPT_LOST if self.lost else None
 
     def next_actions(self, actor: Actor) -> list[Action]:
         current, due = self.current, self.due
@@ -173,6 +183,6 @@ class Decision(Struct, frozen=True, kw_only=True):
             "reopen": self.attemptable and self.exhausted,
             "cancel": current is not None and current.step != "release" and self.cancellation is None,
             "compensate": self.compensable,
-            "refresh": current is not None and current.refreshable and self.cancellation is None,
+            "refresh": current is not None and current.refreshable and not (self.cancellation or self.refreshed_as),
         }
         return [action for action, open_ in possible.items() if open_ and actor.may(*ROLES_FOR[action])]

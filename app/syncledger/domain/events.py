@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ EventType = Literal[
     "project.created",
     "project.updated",
     "registration.updated",
+    "store.behind",
+    "store.repaired",
+    "losses.accepted",
     "key.created",
     "key.revoked",
     "member.added",
@@ -33,6 +36,13 @@ EventType = Literal[
 ]
 
 
+class Cursor(NamedTuple):
+    """A place in the trail. A restored ledger uses positions again, so the stamp says which event was there."""
+
+    position: int = 0
+    stamp: int | None = None
+
+
 class Event(Struct, frozen=True):
     project: str
     type: EventType
@@ -40,6 +50,13 @@ class Event(Struct, frozen=True):
     at: datetime
     data: dict[str, Any]
     position: int = 0  # until a reader numbers it
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.position, int(self.at.timestamp()) % 1000 * 1_000_000 + self.at.microsecond)
+
+    def is_at(self, cursor: Cursor) -> bool:
+        return cursor in (self.cursor, Cursor(self.position))
 
 
 def event(project: str, type: EventType, by: str, **data: object) -> Event:

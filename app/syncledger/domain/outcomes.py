@@ -41,6 +41,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 class Confirmed(Outcome, frozen=True):
     receipt: Receipt
+    follows_witnesses: bool = False  # it was committed after those that the call carried, and so stands for them
 
 
 class Refused(Outcome, frozen=True):

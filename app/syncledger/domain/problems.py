@@ -95,9 +95,21 @@ class EarlierReceiptLost(Problem):
     )
 
 
+class StoreBehind(Problem):
+    status, code = 409, "store_behind"
+    detail = "A store has lost commits of this project, as after a restore or a failover. Run an audit with repair."
+
+
 class NotExhausted(Problem):
     status, code = 409, "not_exhausted"
     detail = "Only a decision that has spent all its attempts without effect can be reopened. See its next_actions."
+
+
+class NotAcknowledgeable(Problem):
+    status, code = 409, "not_acknowledgeable"
+    detail = (
+        "Only a stale or conflicting decision can be acknowledged. To stop one that still owes something, cancel it."
+    )
 
 
 class NotCompensable(Problem):

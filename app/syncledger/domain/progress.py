@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from syncledger.domain import attempts, limits
 from syncledger.domain.decisions import Cancellation, Decision, Holder
-from syncledger.domain.outcomes import LEASE_TAKEN_OVER, Outcome, Receipt
-from syncledger.domain.records import ENDED_UNAPPLIED, Chore, SyncRecord
+from syncledger.domain.outcomes import LEASE_TAKEN_OVER, Outcome, Receipt, Refused
+from syncledger.domain.records import ENDED_UNAPPLIED, LATER_STEP_REFUSED, Chore, SyncRecord
 
 # Long enough for a commit that is merely late to land before a fence rules it out.
 SETTLE_DELAY = timedelta(seconds=1)
@@ -37,6 +37,15 @@ def conclude(decision: Decision, ended: Iterable[tuple[SyncRecord, Outcome | Non
     return _with(decision, concluded, now)
 
 
+def stop_short(decision: Decision, position: int, refused: Refused, now: datetime) -> Decision:
+    """Ends a decision that a later store would refuse, unless an earlier one may have been written meanwhile."""
+    doomed = decision.records[position]
+    if not (doomed.owed and decision.untouched):
+        return decision
+    spared = [attempts.skip(each, LATER_STEP_REFUSED) for each in decision.records[:position] if each.owed]
+    return _with(decision, [*spared, attempts.refuse_unsent(doomed, refused)], now)
+
+
 def read_back(decision: Decision, answers: Mapping[int, Outcome], now: datetime) -> Decision:
     """`answers` are by the position of the record that was asked about."""
     records = decision.records
@@ -58,7 +67,13 @@ def reopen(decision: Decision, now: datetime) -> Decision:
 
 def replayed(decision: Decision, position: int, receipt: Receipt, now: datetime) -> Decision:
     """Takes the receipt that a restored store issued in place of the one that it lost."""
-    return _with(decision, [replace(decision.records[position], receipt=receipt)], now)
+    return _with(decision, [replace(decision.records[position], receipt=receipt, reason=None)], now)
+
+
+def note_loss(decision: Decision, seen: SyncRecord, reason: str | None, now: datetime) -> Decision:
+    """Says on an applied record whether the store still has it, unless it was replayed since it was `seen`."""
+    record = decision.records[seen.position]
+    return _with(decision, [replace(record, reason=reason)], now) if record.receipt == seen.receipt else decision
 
 
 def follow_through(decision: Decision, now: datetime) -> Decision:
@@ -66,7 +81,12 @@ def follow_through(decision: Decision, now: datetime) -> Decision:
     records: list[SyncRecord] = []
     ended = waiting = False
     for record in decision.records:
-        if record.state == "skipped" and record.change_fingerprint and not ended:
+        if (
+            record.state == "skipped"
+            and record.change_fingerprint
+            and not ended
+            and record.reason != LATER_STEP_REFUSED
+        ):
             record = attempts.unskip(record)
         if record.step == "release":
             if record.owed and ended and not _requested(records[0]):

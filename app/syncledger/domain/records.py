@@ -18,6 +18,8 @@ Step = Literal["lease", "change", "release"]
 
 OWED: tuple[State, ...] = ("pending", "degraded")
 ENDED_UNAPPLIED: tuple[State, ...] = ("stale", "conflict", "cancelled")
+RECEIPT_LOST, LOSS_ACCEPTED = "receipt_lost", "loss_accepted"
+LATER_STEP_REFUSED = "later_step_refused"
 
 # Every change of state. The diagram in docs/architecture.md is drawn from this.
 MOVES: dict[State, tuple[State, ...]] = {
@@ -66,10 +68,16 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
     chore: Chore | None = None
     due_at: datetime | None = None
     blocked_by: str | None = None  # not stored: read from the queue each time
+    held: bool = False  # nor this: it is owed, and waits for the repair of a store that went back
 
     @property
     def owed(self) -> bool:
         return self.state in OWED
+
+    @property
+    def lost(self) -> bool:
+        """It was applied, and then the store went back."""
+        return self.state == "applied" and self.reason == RECEIPT_LOST
 
     @property
     def attempts(self) -> int:
@@ -105,11 +113,13 @@ class SyncRecord(Struct, frozen=True, kw_only=True):
         return self.claimed_until is not None and self.claimed_until > now
 
     def claimable(self, now: datetime) -> bool:
-        return self.owed and not (self.spent or self.blocked_by or self.in_flight(now))
+        return self.owed and not (self.spent or self.blocked_by or self.held or self.in_flight(now))
 
     def why(self, now: datetime) -> str | None:
         if self.claimed_until:
             return "attempt_in_flight" if self.in_flight(now) else "attempt_interrupted"
+        if self.held:
+            return "store_behind"
         if self.blocked_by:
             return "blocked_by_earlier_decision"
         if self.state == "pending" and self.step == "release":

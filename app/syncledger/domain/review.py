@@ -1,6 +1,6 @@
 """Turning a reviewer's verdict into a frozen decision."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -69,6 +69,7 @@ def freeze(
     blockers: Mapping[str, str],
     sequence: int,
     now: datetime,
+    behind: Container[str] = (),
 ) -> Decision:
     """`blockers` names, for each authority, the earliest decision that this one must wait for."""
     proposal, project = case.proposal, case.project
@@ -100,13 +101,18 @@ def freeze(
     if needs_lease(frozen.mode, changes):
         steps = [(FOUNDATION, "lease"), *steps, (FOUNDATION, "release")]
     records = [
-        _record(position, name, step, changes.get(name), blockers.get(name))
+        _record(position, name, step, changes.get(name), blockers.get(name), name in behind)
         for position, (name, step) in enumerate(steps)
     ]
     if review.verdict == "approve" and case.evidence_withdrawn:
         first = next(record for record in records if record.owed)
         records[first.position] = replace(
-            first, state="stale", reason=EvidenceWithdrawn.code, detail="Cited evidence was withdrawn.", blocked_by=None
+            first,
+            state="stale",
+            reason=EvidenceWithdrawn.code,
+            detail="Cited evidence was withdrawn.",
+            blocked_by=None,
+            held=False,
         )
     canonical = frozen_json(frozen)
     decision = Decision(
@@ -140,7 +146,9 @@ def failed_precondition(decision: Decision) -> Problem | None:
     return None
 
 
-def _record(position: int, authority: str, step: Step, change: Change | None, blocked_by: str | None) -> SyncRecord:
+def _record(
+    position: int, authority: str, step: Step, change: Change | None, blocked_by: str | None, held: bool
+) -> SyncRecord:
     return SyncRecord(
         id=new_id(),
         position=position,
@@ -150,4 +158,5 @@ def _record(position: int, authority: str, step: Step, change: Change | None, bl
         ordering_keys=change.ordering_keys if change else (),
         state="pending" if change else "skipped",
         blocked_by=blocked_by,
+        held=held and change is not None,
     )

@@ -4,15 +4,25 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Integer, Select, any_, bindparam, exists, func, select, true
+from sqlalchemy import Integer, Select, any_, bindparam, exists, false, func, select, true
 
 from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, as_array, as_object, constant, given, keys_of, lookup
 from syncledger.domain.proposals import Proposal
 from syncledger.domain.review import Case
-from syncledger.ledger import changes
+from syncledger.domain.witnesses import Expectation
+from syncledger.ledger import changes, holds
 from syncledger.ledger.changes import StoredChange
-from syncledger.ledger.tables import decision_sequence, evidence, mentions, ordering_keys, projects, proposals, queue
+from syncledger.ledger.tables import (
+    decision_sequence,
+    evidence,
+    mentions,
+    ordering_keys,
+    projects,
+    proposals,
+    queue,
+    sync_records,
+)
 
 Key = tuple[str, str]
 
@@ -22,12 +32,14 @@ class QueueHead(Struct, frozen=True):
     key: str
     sequence: int
     decision_id: str
+    about_to_end: bool  # an attempt is under way, and nothing else waits
 
 
 class Surroundings(Struct, frozen=True):
     changes: list[StoredChange]
     heads: list[QueueHead]
     sequences: list[int]
+    expectations: list[Expectation]
 
 
 class _Locked(Struct, frozen=True):
@@ -60,15 +72,23 @@ def _lock() -> Select[Any]:
 
 def _surroundings() -> Select[Any]:
     keys = given("keys", *ordering_keys.primary_key)
-    head = select(queue).where(queue.c.project == keys.c.project, queue.c.key == keys.c.key)
-    first = head.order_by(queue.c.sequence).limit(ONE).lateral()
+    line = select(queue).where(queue.c.project == keys.c.project, queue.c.key == keys.c.key).correlate(keys)
+    first = line.order_by(queue.c.sequence).limit(ONE).lateral()
+    second = line.with_only_columns(queue.c.sequence).offset(ONE).limit(ONE).scalar_subquery()
+    claimed_until = select(func.max(sync_records.c.claimed_until)).where(
+        sync_records.c.project == first.c.project, sync_records.c.decision_id == first.c.decision_id
+    )
+    about_to_end = func.coalesce(claimed_until.scalar_subquery() > func.now(), false()) & second.is_(None)
     numbers = select(decision_sequence.next_value()).select_from(
         func.generate_series(ONE, bindparam("count", type_=Integer))
     )
     return select(
         as_array(changes.WANTED).label("changes"),
-        as_array(select(first).select_from(keys.join(first, true()))).label("heads"),
+        as_array(select(first, about_to_end.label("about_to_end")).select_from(keys.join(first, true()))).label(
+            "heads"
+        ),
         func.array(numbers.scalar_subquery()).label("sequences"),
+        as_array(holds.EXPECTATIONS).label("expectations"),
     )
 
 
@@ -98,13 +118,14 @@ async def lock(tx: Transaction, keys: Iterable[Key]) -> dict[Key, Case]:
     return {(case.proposal.project, case.proposal.id): case for case in locked.cases}
 
 
-async def surroundings(tx: Transaction, filed: Collection[Proposal]) -> Surroundings:
+async def surroundings(tx: Transaction, filed: Collection[Proposal], projects: Iterable[str]) -> Surroundings:
     """A statement of its own, after `lock`: only a new snapshot shows what the locks' last holders committed."""
     return await _SURROUNDINGS.one(
         tx,
         change_keys=keys_of((p.project, each) for p in filed for each in p.change_fingerprints.values()),
         keys=keys_of((p.project, key) for p in filed for key in p.ordering_keys),
         count=len(filed),
+        projects=keys_of((id,) for id in projects),
     )
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ARRAY, Select, Text, any_, bindparam, exists, func, or_, select, true
+from sqlalchemy import ARRAY, Select, Text, all_, any_, bindparam, exists, func, or_, select, true
 
 from syncledger.db.database import Database, Transaction
 from syncledger.db.rows import ONE, Compiled, Query, constant, given, keys_of
@@ -15,6 +15,7 @@ from syncledger.domain import limits
 from syncledger.domain.decisions import DecisionKey
 from syncledger.domain.records import Chore
 from syncledger.ledger.decisions import blocker
+from syncledger.ledger.holds import is_held
 from syncledger.ledger.tables import decisions, projects, queue, sync_records
 
 # Short enough that a receipt is found within five seconds of a store's return.
@@ -60,7 +61,8 @@ def _due(chore: Chore) -> Select[Any]:
             sync_records.c.authority == any_(bindparam("authorities", type_=ARRAY(Text))),
             sync_records.c.chore == constant(chore),
         )
-        .where(sync_records.c.due_at <= bindparam("now", type_=Time))
+        .where(sync_records.c.due_at <= bindparam("now", type_=Time), ~is_held())
+        .where(sync_records.c.project != all_(bindparam("busy", type_=ARRAY(Text))))
         .order_by(sync_records.c.due_at, sync_records.c.sequence)
         .limit(limits.BATCH_ITEMS)
     )
@@ -99,16 +101,21 @@ def _queries(chores: tuple[Chore, ...]) -> tuple[Compiled, dict[Chore, Query[Due
 
 
 async def take(
-    ledger: Database, chores: tuple[Chore, ...], authorities: list[str], now: datetime
+    ledger: Database, chores: tuple[Chore, ...], authorities: list[str], now: datetime, busy: list[str]
 ) -> dict[Chore, list[Due]]:
-    """Postpones what it returns: other replicas leave it alone, and it comes up again if this one fails at it."""
+    """Postpones what it returns: other replicas leave it alone, and it comes up again if this one fails at it.
+
+    It passes over the `busy` projects.
+    """
     any_due, queries = _queries(chores)
     async with ledger.read() as tx:
-        ((anything,),) = await any_due.run(tx, {"authorities": authorities, "now": now})
+        ((anything,),) = await any_due.run(tx, {"authorities": authorities, "now": now, "busy": busy})
     if not anything:
         return {}
     async with ledger.begin() as tx:
-        taken = {chore: await query.all(tx, authorities=authorities, now=now) for chore, query in queries.items()}
+        taken = {
+            chore: await query.all(tx, authorities=authorities, now=now, busy=busy) for chore, query in queries.items()
+        }
         everything = [due for each in taken.values() for due in each]
         for due in everything:
             due.due_at = now + min(max((now - due.decided_at) / 2, SHORTEST_PAUSE), LONGEST_PAUSE)
@@ -124,7 +131,9 @@ async def following(
     if not resources:
         return []
     async with ledger.read() as tx:
-        found = await _first_in_queues(chore).all(tx, keys=keys_of(resources), authorities=authorities, now=now)
+        found = await _first_in_queues(chore).all(
+            tx, keys=keys_of(resources), authorities=authorities, now=now, busy=[]
+        )
     tried = {each.key for each in done}
     return [each for each in found if each.key not in tried]
 

@@ -2,12 +2,12 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Select, case, func, or_, select, true
+from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select, true
 
 from syncledger.db.database import Transaction
 from syncledger.db.rows import ONE, Query, as_array, constant, given, keys_of
@@ -15,8 +15,10 @@ from syncledger.db.writes import Delete, Insert, Row, Swap, Write, write
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.events import Event, events_between
 from syncledger.domain.records import OWED, SyncRecord
+from syncledger.domain.witnesses import Witness, one_for_each_commit
+from syncledger.ledger import holds
 from syncledger.ledger.events import ADD_EVENTS
-from syncledger.ledger.tables import decisions, events, queue, standings, sync_records
+from syncledger.ledger.tables import decisions, events, proposals, queue, standings, sync_records
 
 
 class _Writes(NamedTuple):
@@ -55,19 +57,23 @@ def blocker() -> ColumnElement[Any]:
 def _whole() -> Select[Any]:
     keys = given("keys", *decisions.primary_key)
     frozen = select(decisions).where(decisions.c.project == keys.c.project, decisions.c.id == keys.c.id)
-    standing = select(standings.c.cancellation, standings.c.outbox, standings.c.version).where(
+    standing = select(standings.c.state, standings.c.cancellation, standings.c.outbox, standings.c.version).where(
         standings.c.project == keys.c.project, standings.c.decision_id == keys.c.id
     )
     records = (
         select(*(each for each in sync_records.c if each.name in SyncRecord.__struct_fields__))
-        .add_columns(blocker().label("blocked_by"))
+        .add_columns(blocker().label("blocked_by"), and_(IS_OWED, holds.is_held()).label("held"))
         .where(sync_records.c.project == keys.c.project, sync_records.c.decision_id == keys.c.id)
         .order_by(sync_records.c.position)
         .correlate(keys)
     )
     first, second = frozen.limit(ONE).lateral(), standing.limit(ONE).lateral()
     joined = keys.join(first, true()).join(second, true())
-    return select(first, second, as_array(records).label("records")).select_from(joined)
+    successor = select(proposals.c.superseded_by).where(
+        proposals.c.project == first.c.project, proposals.c.id == first.c.proposal_id
+    )
+    refreshed_as = case((second.c.state == constant("stale"), successor.scalar_subquery())).label("refreshed_as")
+    return select(first, second, as_array(records).label("records"), refreshed_as).select_from(joined)
 
 
 _FIND = Query(_whole(), Decision)
@@ -79,6 +85,7 @@ class Revision:
     after: Decision
     by: str
     reason: str | None
+    superseded: Collection[Witness] = ()  # by its new receipts
 
 
 async def find(tx: Transaction, keys: Iterable[DecisionKey]) -> dict[DecisionKey, Decision]:
@@ -98,7 +105,11 @@ async def save(tx: Transaction, revisions: Sequence[Revision]) -> list[Decision 
             _add_differences(
                 rows, _CHANGING, before, after, events_between(before, after, revision.by, revision.reason)
             )
-    swapped = await write(tx, rows)
+    # Whether or not the decision is saved this time, the receipt is true.
+    witnesses = one_for_each_commit(each for revision in revisions for each in _new_witnesses(revision))
+    swapped = await write(
+        tx, {**rows, **holds.replacing((old for each in revisions for old in each.superseded), witnesses)}
+    )
     return [
         saved[key][1] if (key := revision.before.key) in swapped and saved[key][0] is revision else None
         for revision in revisions
@@ -125,6 +136,12 @@ def _add_differences(
     held, holding = _queued_for(before) if before else set(), _queued_for(after)
     rows[writes.enqueue] += [owner | {"key": key} for key in holding - held]
     rows[_DEQUEUE] += [owner | {"key": key} for key in held - holding]
+
+
+def _new_witnesses(revision: Revision) -> Iterator[Witness]:
+    for old, new in zip(revision.before.records, revision.after.records, strict=True):
+        if (receipt := new.receipt) and receipt.persisted and receipt is not old.receipt:
+            yield Witness(revision.after.project, new.authority, receipt.replay_id, receipt.applied_at)
 
 
 def _queued_for(decision: Decision) -> set[str]:

@@ -27,10 +27,19 @@ from sqlalchemy import (
 from syncledger.db.database import Database, Transaction
 from syncledger.db.rows import ONE, Query, matching
 from syncledger.db.writes import Insert, write
-from syncledger.domain.events import Event
+from syncledger.domain.events import Cursor, Event
+from syncledger.domain.problems import InvalidRequest
 from syncledger.ledger.tables import events, projects
 
 ADD_EVENTS = Insert(events)
+
+
+class LostCursor(InvalidRequest):
+    """Its holder would silently miss events."""
+
+    def __init__(self, pointer: str = "/query/cursor") -> None:
+        fault = "This cursor is another project's, or predates a restore of the ledger. Start again without it."
+        super().__init__(errors=[{"pointer": pointer, "detail": fault}])
 
 
 class End(Struct, frozen=True):
@@ -87,12 +96,21 @@ async def ends(ledger: Database, projects: Sequence[str]) -> list[End]:
         return await _ENDS.all(tx, projects=projects)
 
 
-async def following(ledger: Database, project: str, after: int, most: int) -> list[Event]:
+async def following(ledger: Database, project: str, after: Cursor, most: int) -> list[Event]:
     async with ledger.read() as tx:
-        found = await _FOLLOWING.all(tx, project=project, after=after, most=most)
+        found = await _after(tx, project, after, most)
         if len(found) == most or not await tx.scalar(_ANY_UNNUMBERED, {"project": project}):
             return found
     async with ledger.begin() as tx:
         await tx.execute(_LOCK_NUMBERING, {"project": project})
         await tx.execute(_NUMBER, {"of": project, "most": most})
-        return await _FOLLOWING.all(tx, project=project, after=after, most=most)
+        return await _after(tx, project, after, most)
+
+
+async def _after(tx: Transaction, project: str, cursor: Cursor, most: int) -> list[Event]:
+    if not cursor.position:
+        return await _FOLLOWING.all(tx, project=project, after=0, most=most)
+    found = await _FOLLOWING.all(tx, project=project, after=cursor.position - 1, most=most + 1)
+    if not (found and found[0].is_at(cursor)):
+        raise LostCursor
+    return found[1:]

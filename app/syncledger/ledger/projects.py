@@ -10,14 +10,25 @@ from sqlalchemy import ARRAY, Select, Text, any_, bindparam, case, func, select
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
 from syncledger.db.rows import Query, as_array, constant
-from syncledger.db.writes import Insert, write
+from syncledger.db.writes import Delete, Insert, write
 from syncledger.domain.decisions import DecisionState
 from syncledger.domain.events import Event
 from syncledger.domain.problems import NotFound
 from syncledger.domain.projects import Policy, Project
 from syncledger.domain.values import now
+from syncledger.domain.witnesses import Witness
 from syncledger.ledger.events import ADD_EVENTS
-from syncledger.ledger.tables import decisions, policy_revisions, projects, proposals, standings
+from syncledger.ledger.holds import replacing
+from syncledger.ledger.tables import (
+    decisions,
+    holds,
+    losses,
+    policy_revisions,
+    projects,
+    proposals,
+    revocations,
+    standings,
+)
 
 # A decision that has ended is pending for as long as it owes its lease's release.
 BACKLOG_STATE = case(
@@ -37,6 +48,8 @@ class BacklogPart(Struct, frozen=True):
 class Summary(Project, frozen=True):
     open_proposals: int
     backlog: tuple[BacklogPart, ...]
+    behind: tuple[str, ...]
+    losses: int
 
 
 class PolicyRevision(Struct, frozen=True):
@@ -73,7 +86,9 @@ def _summaries(filters: frozenset[str]) -> Select[Any]:
     )
     backlog = select(parts, oldest.correlate(projects, parts).scalar_subquery().label("oldest")).correlate(projects)
     columns = open_proposals.scalar_subquery().label("open_proposals"), as_array(backlog).label("backlog")
-    return _among(filters, select(projects, *columns))
+    behind = select(holds.c.store).where(holds.c.project == projects.c.id).order_by(holds.c.store).scalar_subquery()
+    lost = select(func.count()).where(losses.c.project == projects.c.id, ~losses.c.accepted)
+    return _among(filters, select(projects, *columns, func.array(behind).label("behind"), lost.label("losses")))
 
 
 _ONE = select(projects).where(projects.c.id == bindparam("id"))
@@ -84,6 +99,7 @@ _REVISIONS = Listing(
     lambda _: select(policy_revisions).where(policy_revisions.c.project == bindparam("id")), "revision", PolicyRevision
 )
 _SAVE, _ADD_REVISIONS = Insert(projects, existing="replace"), Insert(policy_revisions, existing="keep")
+_REVOKE, _UNREVOKE = Insert(revocations, existing="keep"), Delete(revocations)
 
 
 async def find(tx: Transaction, id: str) -> Project | None:
@@ -118,6 +134,14 @@ async def summaries(tx: Transaction, ids: Collection[str] | None, paging: Paging
 
 async def revisions(tx: Transaction, id: str, paging: Paging) -> Page[PolicyRevision]:
     return await _REVISIONS.page(tx, paging, id=id)
+
+
+async def is_revoked(tx: Transaction, id: str) -> bool:
+    return await tx.scalar(select(revocations).filter_by(project=id)) is not None
+
+
+async def note_registration(tx: Transaction, id: str, active: bool, mark: Witness) -> None:
+    await write(tx, {_UNREVOKE if active else _REVOKE: [{"project": id}], **replacing((), [mark])})
 
 
 async def save(tx: Transaction, project: Project, by: str, events: Iterable[Event]) -> None:

@@ -10,19 +10,15 @@ from sqlalchemy import ARRAY, BigInteger, ColumnElement, Integer, Select, Text, 
 
 from syncledger.db.database import Transaction
 from syncledger.db.paging import Listing, Page, Paging
-from syncledger.db.rows import ONE, Query, constant, given, keys_of, matching
+from syncledger.db.rows import ONE, Query, constant, matching
 from syncledger.db.schema import Id, Time
 from syncledger.domain.decisions import Decision, DecisionKey, DecisionState
-from syncledger.domain.outcomes import Receipt
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.domain.proposals import ordering_key
-from syncledger.ledger import decisions
+from syncledger.ledger import decisions, holds
 from syncledger.ledger.proposals import evidence_key
 from syncledger.ledger.tables import decisions as frozen
 from syncledger.ledger.tables import mentions, proposals, standings, sync_records
-
-# Among how many applied proposals the last one is looked for. A busy resource's whole past would take ever longer.
-_RECENTLY_FILED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,17 +44,12 @@ class Owed(Struct, frozen=True):
     size: int
     ordering_keys: tuple[str, ...]
     blocked_by: str | None
+    held: bool
     owes_graph: bool
 
     @property
     def key(self) -> DecisionKey:
         return self.project, self.decision_id
-
-
-class LastApplied(Struct, frozen=True):
-    project: str
-    key: str
-    receipt: Receipt
 
 
 class _Listed(Struct, frozen=True):
@@ -116,7 +107,7 @@ def _backlog() -> Select[Any]:
         .lateral()
     )
     waiting = (
-        select(sync_records.c.ordering_keys, decisions.blocker().label("blocked_by"))
+        select(sync_records.c.ordering_keys, decisions.blocker().label("blocked_by"), holds.is_held().label("held"))
         .add_columns(func.bool_or(sync_records.c.authority == constant(GRAPH)).over().label("owes_graph"))
         .where(sync_records.c.project == standings.c.project, sync_records.c.decision_id == standings.c.decision_id)
         .where(decisions.IS_OWED)
@@ -140,39 +131,9 @@ def _backlog() -> Select[Any]:
     return select(owed).select_from(projects.join(owed, true())).order_by(owed.c.sequence).limit(most)
 
 
-def _last_applied() -> Select[Any]:
-    keys = given("keys", mentions.c.project, mentions.c.key)
-    decided = select(proposals.c.decision_id).where(
-        proposals.c.project == mentions.c.project, proposals.c.id == mentions.c.proposal_id
-    )
-    applied = (
-        select(sync_records.c.sequence, sync_records.c.receipt)
-        .where(sync_records.c.project == mentions.c.project, matching(sync_records, "authority"))
-        .where(sync_records.c.decision_id == decided.correlate(mentions).scalar_subquery())
-        .where(sync_records.c.state == constant("applied"), sync_records.c.step == constant("change"))
-        .limit(ONE)
-        .lateral()
-    )
-    second = mentions.alias()
-    named_again = select(ONE).where(second.c.project == keys.c.project, second.c.key == keys.c.key).offset(ONE)
-    recent = (
-        select(mentions.c.project, mentions.c.key, applied)
-        .join_from(mentions, applied, true())
-        .where(mentions.c.project == keys.c.project, mentions.c.key == keys.c.key)
-        .order_by(mentions.c.proposal_id.desc())
-        .limit(_RECENTLY_FILED)
-        .correlate(keys)
-        .lateral()
-    )
-    latest = select(recent).order_by(recent.c.sequence.desc()).limit(ONE).lateral()
-    shared = named_again.limit(ONE).scalar_subquery().is_not(None)  # else only the owed decision itself names it
-    return select(latest).select_from(keys.join(latest, true())).where(shared)
-
-
-_LAST_APPLIED = Query(_last_applied(), LastApplied)
 _LISTING = Listing(_listed, "decision_id", _Listed)
 _BACKLOG = Query(_backlog(), Owed)
-_KNOWN = select(frozen.c.project, frozen.c.replay_id).where(
+_KNOWN = select(frozen.c.project, frozen.c.replay_id, frozen.c.id).where(
     frozen.c.replay_id == any_(bindparam("ids", type_=ARRAY(Id)))
 )
 _EXECUTING = select(frozen.c.replay_id).where(
@@ -217,13 +178,12 @@ async def backlog(
     )
 
 
-async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[str]) -> set[str]:
-    return {row.replay_id for row in await tx.execute(_KNOWN, {"ids": list(replay_ids)}) if row.project == project}
-
-
-async def last_applied(tx: Transaction, authority: str, keys: Iterable[tuple[str, str]]) -> list[LastApplied]:
-    """For each project and ordering key of an owed decision, the latest one that the authority applied to it."""
-    return await _LAST_APPLIED.all(tx, authority=authority, keys=keys_of(keys))
+async def known_replay_ids(tx: Transaction, project: str, replay_ids: Iterable[str]) -> dict[str, DecisionKey]:
+    return {
+        row.replay_id: (project, row.id)
+        for row in await tx.execute(_KNOWN, {"ids": list(replay_ids)})
+        if row.project == project
+    }
 
 
 async def still_executing(tx: Transaction, replay_ids: Iterable[str]) -> set[str]:

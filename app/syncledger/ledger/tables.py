@@ -18,10 +18,12 @@ from sqlalchemy import (
 )
 
 from syncledger.db.idempotency import IdempotencyKeys
+from syncledger.db.pairing import pairing_table
 from syncledger.db.schema import Id, Name, Time, filter_index, key, required, store_metadata
 
-metadata = store_metadata("ledger", revision="0001")
+metadata = store_metadata("ledger", revision="0002")
 idempotency_keys = IdempotencyKeys(metadata)
+pairing_table(metadata)
 decision_sequence = Sequence("decision_sequence", metadata=metadata)
 
 projects = Table(
@@ -210,6 +212,39 @@ archivals = Table(
     required("at", Time),
     required("confirmed", Boolean),
 )
+
+# The projects whose registration is revoked, for a Foundation that has forgotten it.
+revocations = Table("revocations", metadata, key("project", Name))
+
+# The newest commits that each store must still have; see domain/witnesses.py.
+witnesses = Table(
+    "witnesses",
+    metadata,
+    key("project", Name),
+    key("authority", Name),
+    key("replay_id", Id),
+    Column("applied_at", Time),
+)
+
+# The stores that went back. Only the repair that set a hold's token may end it.
+holds = Table(
+    "holds", metadata, key("project", Name), key("store", Name), required("token", Id), required("surveyed", Boolean)
+)
+
+# When each store was last searched for receipts that the ledger has lost; see ledger/comparisons.py.
+comparisons = Table(
+    "comparisons",
+    metadata,
+    key("project", Name),
+    key("authority", Name),
+    required("incarnation", Text),
+    Column("since", Time),
+    Column("again_at", Time),
+    Column("cleared", Time),
+)
+
+# The findings that repair could not mend.
+losses = Table("losses", metadata, key("project", Name), key("id", Id), required("accepted", Boolean))
 
 # An event has position 0 until a reader numbers it; see ledger/events.py.
 events = Table(

@@ -39,11 +39,11 @@ class Access:
         self._members = members
         self._recent = Recent(ledger, keys.by_digest)
 
-    async def identify(self, bearer: str) -> Caller:
+    async def identify(self, bearer: str, resource: str | None = None) -> Caller:
         """The holder of a key or of a token. No minted key has a dot, but the admin's may."""
         digest = digest_of(bearer)
         if self._tokens and bearer.count(".") == 2 and not hmac.compare_digest(digest, self._admin_digest):
-            identity = await self._tokens.verify(bearer)
+            identity = await self._tokens.verify(bearer, resource)
             return Caller(identity.subject, identity.credential_id, await self._members.grants(identity.subject))
         return await self.holder_of(digest)
 

@@ -1,30 +1,27 @@
 """Finds interrupted, unknown and waiting work without an operator."""
 
 import asyncio
-import logging
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
+from itertools import groupby
 
 from syncledger.db.database import Database, deadline_in, passed
-from syncledger.db.failures import StoreFailure
 from syncledger.domain.access import SYSTEM
 from syncledger.domain.decisions import Decision, DecisionKey
-from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.records import Chore
 from syncledger.domain.values import now
 from syncledger.ledger import chores
-from syncledger.workflow.batcher import in_batches
+from syncledger.workflow.batcher import SLOW_BATCH_SECONDS, in_batches
 from syncledger.workflow.delivery import Courier, WhenDown
+from syncledger.workflow.failures import surviving
 from syncledger.workflow.link import Link, is_outage
-from syncledger.workflow.restores import Resource, awaiting_repair
+from syncledger.workflow.neighbours import by_project
 
 FOLLOWING_SECONDS = 1.0  # then the loop's other work gets its turn
-log = logging.getLogger(__name__)
 
 
 class Loop(ABC):
@@ -34,48 +31,58 @@ class Loop(ABC):
         self._ledger = ledger
         self._links = links
         self._courier = courier
+        self._busy: dict[str, asyncio.Task[None]] = {}  # by project
 
     @abstractmethod
-    async def step(self) -> bool:
-        """Does what is due, and says whether anything was."""
+    async def _take(self) -> dict[Chore, list[chores.Due]]: ...
+
+    @abstractmethod
+    async def _do(self, chore: Chore, due: list[chores.Due]) -> None: ...
+
+    async def step(self, patience: float | None = None) -> bool:
+        """Does what is due, and says whether anything was. A project that outlasts `patience` goes on by itself."""
+        taken = [(chore, each) for chore, due in (await self._take()).items() for each in due]
+        started = {
+            project: asyncio.create_task(self._do_all(project, own))
+            for project, own in by_project(taken, lambda each: each[1].project).items()
+        }
+        self._busy |= started
+        if started:
+            await asyncio.wait(started.values(), timeout=patience)
+        return bool(started)
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Ends between chores, so that a shutdown interrupts no attempt."""
+        stopped = asyncio.create_task(stopping.wait())
         while not stopping.is_set():
             began, pause = time.monotonic(), self.idle_seconds
-            try:
-                if await self.step():
+            with surviving():
+                if await self.step(SLOW_BATCH_SECONDS):
                     continue
                 # Finding nothing takes long when many records are blocked, and must not keep the ledger busy.
                 pause = max(pause, min(4 * (time.monotonic() - began), 1))
-            except StoreFailure, OutcomeUnknown:
-                pass  # logged where it happened; what was taken comes up again
-            except Exception:
-                log.exception("A background chore failed")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), pause)
+            await asyncio.wait([stopped, *self._busy.values()], timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([stopped, *self._busy.values()])
+
+    async def _do_all(self, project: str, taken: list[tuple[Chore, chores.Due]]) -> None:
+        with surviving():
+            for chore, run in groupby(taken, lambda each: each[0]):
+                await self._do(chore, [due for _, due in run])
+        del self._busy[project]
 
     async def _work_off(self, chore: Chore, due: list[chores.Due], by: str, needed: Iterable[str]) -> None:
         """Goes on with the decisions that waited for these."""
         deadline, authorities = deadline_in(FOLLOWING_SECONDS), list({each.authority for each in due})
-        intact: set[Resource] = set()  # looked at once: that costs more, the more decisions wait
         while due:
-            await self._attempt(chore, due, by, needed, intact)
+            await self._attempt(chore, due, by, needed)
             due = [] if passed(deadline) else await chores.following(self._ledger, chore, due, authorities, now())
 
-    async def _attempt(
-        self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str], intact: set[Resource]
-    ) -> None:
+    async def _attempt(self, chore: Chore, due: Sequence[chores.Due], by: str, needed: Iterable[str]) -> None:
         """Starts nothing unless the `needed` authorities have only just answered."""
         for batch in _batches(due):
             if any(await asyncio.gather(*(self._links[name].probe() for name in needed))):
                 return
-            lost: set[Resource] = set()
-            for name in {each.authority for each in batch}:
-                named = {resource for each in batch if each.authority == name for resource in each.resources}
-                lost |= await awaiting_repair(self._ledger, self._links[name], named - intact)
-                intact |= named - lost
-            found = await self._courier.records.find(each.key for each in batch if lost.isdisjoint(each.resources))
+            found = await self._courier.records.find(each.key for each in batch)
             in_order = sorted(await self._startable(list(found.values())), key=lambda decision: decision.sequence)
             claims = await self._courier.deliver(
                 in_order,
@@ -99,13 +106,13 @@ class Caretaker(Loop):
         super().__init__(ledger, links, courier)
         self._authority = authority
 
-    async def step(self) -> bool:
+    async def _take(self) -> dict[Chore, list[chores.Due]]:
         if not self._links[self._authority].healthy:
-            return False
-        taken = await chores.take(self._ledger, ("settle", "start", "retry"), [self._authority], now())
-        for chore, due in taken.items():
-            await (self._settle(due) if chore == "settle" else self._work_off(chore, due, SYSTEM, [self._authority]))
-        return bool(taken)
+            return {}
+        return await chores.take(self._ledger, ("settle", "start", "retry"), [self._authority], now(), [*self._busy])
+
+    async def _do(self, chore: Chore, due: list[chores.Due]) -> None:
+        await (self._settle(due) if chore == "settle" else self._work_off(chore, due, SYSTEM, [self._authority]))
 
     async def _settle(self, due: Sequence[chores.Due]) -> None:
         found = await self._courier.records.find(each.key for each in due)
@@ -118,14 +125,14 @@ class Executor(Loop):
     idle_seconds = 0.04
     side_by_side = 2  # so that one works while the other waits for a store
 
-    async def step(self) -> bool:
+    async def _take(self) -> dict[Chore, list[chores.Due]]:
         healthy = [name for name, link in self._links.items() if link.healthy]
         if GRAPH not in healthy or FOUNDATION not in healthy:
-            return False
-        taken = await chores.take(self._ledger, ("execute",), healthy, now())
-        for chore, due in taken.items():
-            await self._work_off(chore, due, self._courier.identity, BUNDLED)
-        return bool(taken)
+            return {}
+        return await chores.take(self._ledger, ("execute",), healthy, now(), [*self._busy])
+
+    async def _do(self, chore: Chore, due: list[chores.Due]) -> None:
+        await self._work_off(chore, due, self._courier.identity, BUNDLED)
 
     async def _startable(self, decisions: list[Decision]) -> list[Decision]:
         """Nor does it touch a decision until each further authority that is owed a part has only just answered."""
@@ -141,10 +148,10 @@ def _owing(decision: Decision) -> list[str]:
 
 
 def _batches(due: Sequence[chores.Due]) -> Iterator[list[chores.Due]]:
-    """One record can make a whole batch miss its deadline. So each failure leaves a record in less company."""
+    """One record can make a whole batch miss its deadline. So one that has failed twice goes alone."""
     company: dict[object, list[chores.Due]] = defaultdict(list)
     for each in sorted(due, key=lambda each: each.attempts):
-        company[None if each.attempts == 0 else each.project if each.attempts == 1 else each.key].append(each)
+        company[each.attempts if each.attempts < 2 else each.key].append(each)
     for group in company.values():
         yield from in_batches(group, lambda each: each.size)
 

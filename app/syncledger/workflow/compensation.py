@@ -12,17 +12,21 @@ from syncledger.db.idempotency import Once
 from syncledger.domain import limits
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
-from syncledger.domain.problems import NotCompensable
+from syncledger.domain.problems import NotCompensable, StoreBehind
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Change, Draft, Evidence, Proposal, seal
 from syncledger.domain.values import frozen_json
 from syncledger.ledger import evidence
 from syncledger.ledger.proposals import Filing
+from syncledger.workflow.holds import Holds
 from syncledger.workflow.proposals import Filed, Operations, Proposals, add_all
 
 
 class Compensations:
-    def __init__(self, ledger: Database, proposals: Proposals, graphs: GraphReader, memories: Memories) -> None:
+    def __init__(
+        self, ledger: Database, proposals: Proposals, graphs: GraphReader, memories: Memories, holds: Holds
+    ) -> None:
+        self._holds = holds
         self._memories = memories
         self._ledger = ledger
         self._proposals = proposals
@@ -35,6 +39,12 @@ class Compensations:
         )
         if not decision.compensable:
             raise NotCompensable(by_hand if decision.final else None, decision_id=decision.id)
+        if any(record.state == "applied" and record.reason for record in decision.changing if not record.lost):
+            raise NotCompensable("A store has lost this decision, and that loss was accepted.", decision_id=decision.id)
+        # A store that went back may have given this decision's revision to another.
+        await self._holds.require_current(decision.project, [name for name in decision.applied_in if name in BUNDLED])
+        if decision.lost:
+            raise StoreBehind
         filed = await self._proposals.get(decision.project, decision.proposal_id)
         original, operations = filed.proposal, Operations.of(filed.bodies)
         results = {

@@ -1,29 +1,33 @@
 """What an operator can do with one decision."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from syncledger.db.database import Database
-from syncledger.db.failures import StoreFailure
 from syncledger.db.paging import Page, Paging
 from syncledger.domain import progress
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
-from syncledger.domain.problems import EarlierReceiptLost, NotExhausted, NotFound, NotRetryable, RetryLimitReached
+from syncledger.domain.problems import (
+    EarlierReceiptLost,
+    NotAcknowledgeable,
+    NotExhausted,
+    NotFound,
+    NotRetryable,
+    Problem,
+    RetryLimitReached,
+)
 from syncledger.domain.values import now
 from syncledger.ledger import search
 from syncledger.workflow.delivery import Courier, WhenDown
-from syncledger.workflow.link import Link
 from syncledger.workflow.records import Amendment
-from syncledger.workflow.restores import awaiting_repair
 
 
 class Decisions:
-    def __init__(self, ledger: Database, links: Mapping[str, Link], courier: Courier) -> None:
+    def __init__(self, ledger: Database, courier: Courier) -> None:
         self._ledger = ledger
-        self._links = links
         self._courier = courier
 
     async def get(self, project: str, id: str) -> Decision:
@@ -43,10 +47,12 @@ class Decisions:
             # With no attempt left, only a read-back can tell whether the last one landed.
             (decision,) = await self._courier.settle([decision], actor.subject)
         if not decision.final:
-            (claim,) = await self._courier.deliver([decision], actor.subject, await self._look_ahead(decision))
-            if claim.records:
-                return claim.decision
+            (claim,) = await self._courier.deliver([decision], actor.subject, WhenDown.CALL)
             decision = claim.decision
+            if decision.due and decision.due.held and not claim.outcomes:
+                raise EarlierReceiptLost(decision_id=id, authority=decision.due.authority)
+            if claim.records:
+                return decision
 
         if decision.current is None:
             return _deduplicated(decision)
@@ -61,6 +67,7 @@ class Decisions:
         return decision
 
     async def cancel(self, actor: Actor, id: str, reason: str) -> Decision:
+        await self._courier.holds.require_whole_ledger(actor.project)
         _, asked = await self._amend(actor, id, partial(progress.cancel, by=actor.subject, reason=reason, now=now()))
         (decision,) = await self._courier.settle([asked], actor.subject)
         if decision.attemptable:  # a lease is left to release
@@ -68,28 +75,25 @@ class Decisions:
             return claim.decision
         return decision
 
+    async def acknowledge(self, actor: Actor, ids: Sequence[str], reason: str) -> list[Decision | Problem]:
+        """Unlike `cancel`, it can stop nothing, so it is safe for a whole list."""
+        await self._courier.holds.require_whole_ledger(actor.project)
+        found = await self._courier.records.find((actor.project, id) for id in ids)
+        ended = [each for each in found.values() if each.state in ("stale", "conflict")]
+        change = partial(progress.cancel, by=actor.subject, reason=reason, now=now())
+        steps = await self._courier.records.amend([Amendment(each, change, actor.subject) for each in ended])
+        done = {after.id: after for _, after in steps}
+        return [
+            done.get(id)
+            or (NotAcknowledgeable(decision_id=id) if (actor.project, id) in found else NotFound.no("decision"))
+            for id in ids
+        ]
+
     async def reopen(self, actor: Actor, id: str, reason: str) -> Decision:
         before, after = await self._amend(actor, id, partial(progress.reopen, now=now()), reason)
         if after is before:
             raise NotExhausted(decision_id=id)
         return after
-
-    async def _look_ahead(self, decision: Decision) -> WhenDown:
-        """Refuses a retry that a restored store would find stale. What could not be looked at is not sent."""
-        when_down = WhenDown.CALL
-        if not (decision.attemptable and decision.due and decision.due.claimable(now())):
-            return when_down
-        for name, link in self._links.items():
-            owed = (each for each in decision.changing if each.owed and each.authority == name)
-            resources = [(decision.project, key) for each in owed for key in each.ordering_keys]
-            try:
-                if await awaiting_repair(self._ledger, link, resources):
-                    raise EarlierReceiptLost(decision_id=decision.id, authority=name)
-            except StoreFailure as failure:
-                if failure.store != name or not (link.outage or await link.probe()):
-                    raise
-                when_down = WhenDown.COUNT_UNSENT
-        return when_down
 
     async def _amend(
         self, actor: Actor, id: str, change: Callable[[Decision], Decision], reason: str | None = None

@@ -30,3 +30,14 @@ def already_done() -> Iterator[None]:
         yield
     except StoreFailure:
         raise OutcomeUnknown from None
+
+
+@contextmanager
+def surviving() -> Iterator[None]:
+    """For background work, which comes up again. A store's failure was logged where it happened."""
+    try:
+        yield
+    except StoreFailure, OutcomeUnknown:
+        pass
+    except Exception:
+        log.exception("A background chore failed")

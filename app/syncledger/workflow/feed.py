@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 
 from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
-from syncledger.domain.events import Event
+from syncledger.domain.events import Cursor, Event
 from syncledger.domain.limits import PAGE_ITEMS
 from syncledger.domain.problems import IssuerUnavailable, Overloaded
 from syncledger.ledger import events
+from syncledger.ledger.events import LostCursor
 from syncledger.workflow.recent import CACHE_SECONDS
 
 POLL_SECONDS = 0.1
@@ -28,12 +29,13 @@ class Channel:
     project: str
     listeners: int = 0
     newest: list[Event] = field(default_factory=list)
+    previous: Cursor | None = None  # what `newest` follows
     closed: bool = False
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
-    def position(self) -> int:
-        return self.newest[-1].position if self.newest else 0
+    def cursor(self) -> Cursor:
+        return self.newest[-1].cursor if self.newest else Cursor()
 
     async def next_wake(self) -> None:
         if not self.closed:
@@ -72,9 +74,9 @@ class Feed:
                 del self._channels[project]
 
     async def follow(
-        self, channel: Channel, after: int, admit: Callable[[], Awaitable[object]]
+        self, channel: Channel, after: Cursor, admit: Callable[[], Awaitable[object]]
     ) -> AsyncIterator[list[Event]]:
-        """The events after a position, and an empty list for each quiet second. Ends with what `admit` raises."""
+        """The events after a cursor, and an empty list for each quiet second. Ends with what `admit` raises."""
         while not channel.closed:
             try:
                 found = await self._after(channel, after)
@@ -85,8 +87,8 @@ class Feed:
                 await channel.next_wake()
                 continue
             yield found
-            after += len(found)
-            if after >= channel.position:
+            after = found[-1].cursor if found else after
+            if after.position >= channel.cursor.position:
                 await channel.next_wake()
 
     def close(self) -> None:
@@ -117,22 +119,31 @@ class Feed:
         channels, more = dict(self._channels), False
         for end in await events.ends(self._ledger, list(channels)):
             channel = channels[end.project]
-            if end.position < channel.position:
-                # The ledger was restored from a backup, and will use these positions again.
+            if end.position == channel.cursor.position and not end.more:
+                continue
+            try:
+                found = await events.following(self._ledger, end.project, channel.cursor, PAGE_ITEMS)
+                if end.position - PAGE_ITEMS > channel.cursor.position:  # listeners fetch what is older themselves
+                    found = await events.following(
+                        self._ledger, end.project, Cursor(end.position - PAGE_ITEMS), PAGE_ITEMS
+                    )
+            except LostCursor:
+                # The ledger went back. Each listener learns on its return whether its own cursor still holds.
                 self._channels.pop(end.project, channel).close()
-            elif end.position > channel.position or end.more:
-                after = max(channel.position, end.position - PAGE_ITEMS)
-                found = await events.following(self._ledger, end.project, after, PAGE_ITEMS)
-                channel.newest = found or channel.newest
-                channel.wake()
-                more = more or len(found) == PAGE_ITEMS
+                continue
+            if found:
+                follows = found[0].position == channel.cursor.position + 1
+                channel.previous, channel.newest = channel.cursor if follows else None, found
+            channel.wake()
+            more = more or len(found) == PAGE_ITEMS
         return more
 
-    async def _after(self, channel: Channel, after: int) -> list[Event]:
-        if after >= channel.position:
+    async def _after(self, channel: Channel, after: Cursor) -> list[Event]:
+        if after.position >= channel.cursor.position:
             return []
         # Positions have no gaps.
-        if (had := after + 1 - channel.newest[0].position) >= 0:
+        had = after.position + 1 - channel.newest[0].position
+        if had >= 0 and after in (channel.previous, channel.newest[had - 1].cursor):
             return channel.newest[had:]
         async with self._catching_up:
             # Cancelling a query costs its connection, and a listener may leave at any time.

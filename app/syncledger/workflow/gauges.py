@@ -10,25 +10,27 @@ from syncledger.db.paging import Paging
 from syncledger.domain import limits
 from syncledger.domain.records import OWED
 from syncledger.domain.values import now
+from syncledger.domain.witnesses import LEDGER
 from syncledger.ledger import chores, projects
-from syncledger.ledger.projects import BacklogPart
+from syncledger.ledger.projects import Summary
 from syncledger.workflow.link import Link
 
 
 async def gauges(ledger: Database, links: Mapping[str, Link]) -> list[Metric]:
-    parts: list[BacklogPart] = []
+    summaries: list[Summary] = []
     async with ledger.read() as tx:
         unknown = await chores.unknown_counts(tx, now())
         paging = Paging(limits.PAGE_ITEMS)
         while True:
             page = await projects.summaries(tx, None, paging)
-            parts += [part for project in page.items for part in project.backlog]
+            summaries += page.items
             if not page.next_cursor:
-                return list(_families(parts, unknown, links))
+                return list(_families(summaries, unknown, links))
             paging = Paging(limits.PAGE_ITEMS, page.next_cursor)
 
 
-def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: Mapping[str, Link]) -> Iterator[Metric]:
+def _families(summaries: Sequence[Summary], unknown: Mapping[str, int], links: Mapping[str, Link]) -> Iterator[Metric]:
+    parts = [part for project in summaries for part in project.backlog]
     names = sorted({*links, *(part.waiting_on for part in parts if part.waiting_on)})
     owed = {name: [part for part in parts if part.waiting_on == name] for name in names}
     yield _gauge(
@@ -49,6 +51,10 @@ def _families(parts: Sequence[BacklogPart], unknown: Mapping[str, int], links: M
     yield _gauge("unknown", "Sync records of unknown effect, with no attempt in flight.", ["authority"], doubts)
     ended = {(state,): sum(part.count for part in parts if part.state == state) for state in ("stale", "conflict")}
     yield _gauge("unacknowledged", "Decisions that ended badly, and that nobody has acknowledged.", ["state"], ended)
+    behind = {(name,): sum(name in each.behind for each in summaries) for name in (LEDGER, *names)}
+    yield _gauge("behind", "Projects that are held because the store has lost their commits.", ["store"], behind)
+    lost = {(): sum(each.losses for each in summaries)}
+    yield _gauge("losses", "Findings that a repair could not mend and no admin has accepted.", [], lost)
     yield health_gauge(links)
 
 

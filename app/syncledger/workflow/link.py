@@ -1,4 +1,4 @@
-"""Our line to one authority: its shared batches, and what we know of its health."""
+"""Our line to one authority: its shared batches, and what we know of its health. A call is for one project."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from datetime import datetime
 from syncledger.authorities.interface import Authority, Delivery, Ticket
 from syncledger.db.database import deadline_in
 from syncledger.db.failures import Cause, StoreFailure
-from syncledger.domain.outcomes import NotSent, Outcome, Unknown
+from syncledger.domain.outcomes import NotSent, Outcome, Refused, Unknown
 from syncledger.domain.problems import AuthorityUnavailable, Overloaded
 from syncledger.domain.values import now
 from syncledger.telemetry.calls import mark_failed, observed, observed_call
@@ -32,8 +32,8 @@ def _spares_reads(outage: NotSent | None) -> bool:
 
 class Link:
     def __init__(self, authority: Authority, timeout: float, most_waiting: int) -> None:
-        # Health is asked every second. The other two are observed below, with their replay ids and outcomes.
-        self.authority = observed(authority.name, authority, but=("health", "apply", "settle"))
+        # The first two are asked every second. The others are observed below, with their replay ids and outcomes.
+        self.authority = observed(authority.name, authority, but=("health", "missing", "apply", "settle"))
         self.timeout = timeout
         self.outage: NotSent | None = None  # only a failed probe sets it
         self.since: datetime | None = None  # None until the authority was first heard from, or not
@@ -41,16 +41,25 @@ class Link:
         self._most_waiting = most_waiting
         self._waiting = 0
         self._suspect = asyncio.Event()
-        self._batcher = Batcher(authority.apply)
+        self._applying, self._checking = Batcher(authority.apply), Batcher(self.authority.check)
 
     @property
     def healthy(self) -> bool | None:
         return self.outage is None if self.since else None
 
+    @property
+    def can_check(self) -> bool:
+        return "check" in self.authority.offers and not self.outage
+
+    async def check(
+        self, deliveries: Sequence[Delivery], sizes: Iterable[int], deadline: float
+    ) -> list[Refused | None]:
+        return await self._checking.submit(deliveries[0].project, deliveries, deadline, sum(map(weight_of, sizes)))
+
     async def apply(self, deliveries: Sequence[Delivery], sizes: Iterable[int], deadline: float) -> list[Outcome]:
         weight = sum(map(weight_of, sizes))
         with observed_call(self.authority.name, "apply", [delivery.replay_id for delivery in deliveries]):
-            return self._seen(await self._batcher.submit(deliveries, deadline, weight))
+            return self._seen(await self._applying.submit(deliveries[0].project, deliveries, deadline, weight))
 
     async def settle(self, tickets: Sequence[Ticket]) -> list[Outcome]:
         with observed_call(self.authority.name, "settle", [ticket.replay_id for ticket in tickets]):

@@ -14,15 +14,18 @@ from syncledger.domain.events import event
 from syncledger.domain.problems import NotFound, refuse_if_any
 from syncledger.domain.projects import FOUNDATION, GRAPH, Policy, Project
 from syncledger.domain.values import now
+from syncledger.domain.witnesses import Marking
 from syncledger.ledger import projects
 from syncledger.ledger.projects import PolicyRevision, Summary
 from syncledger.workflow.failures import already_done
+from syncledger.workflow.holds import Holds
 from syncledger.workflow.link import Link
 from syncledger.workflow.recent import Recent
 
 
 class Projects:
-    def __init__(self, ledger: Database, links: Mapping[str, Link], memories: Memories) -> None:
+    def __init__(self, ledger: Database, links: Mapping[str, Link], memories: Memories, holds: Holds) -> None:
+        self._holds = holds
         self._ledger = ledger
         self._links = links
         self._memories = memories
@@ -56,7 +59,12 @@ class Projects:
             return await projects.revisions(tx, project, paging)
 
     async def put(
-        self, caller: Caller, id: str, scopes: Sequence[str], authorities: Sequence[str] | None, policy: dict[str, Any]
+        self,
+        caller: Caller,
+        id: str,
+        scopes: Sequence[str] | None,
+        authorities: Sequence[str] | None,
+        policy: dict[str, Any],
     ) -> bool:
         """Creates the project, or changes what is given. Says whether it was created."""
         by = caller.within(id).require(Role.ADMIN).subject
@@ -65,15 +73,18 @@ class Projects:
             for index, name in enumerate(authorities or ())
             if name not in self._links
         )
-        new = Project(id, tuple(scopes), (GRAPH, FOUNDATION), Policy(), 0, now())
+        new = Project(id, tuple(scopes or ["default"]), (GRAPH, FOUNDATION), Policy(), 0, now())
         existing = await self._find(id)
         if existing is None:
             caller.within(ALL_PROJECTS).require(Role.ADMIN)
         so_far = existing.authorities if existing else ()
-        if FOUNDATION in (authorities or so_far or new.authorities) and FOUNDATION not in so_far:
+        wanted = Registration(id, True, tuple(scopes or (existing or new).scopes))
+        rescoped = existing is not None and wanted.scopes != existing.scopes
+        marking, active = Marking.after((), id, FOUNDATION), None
+        if FOUNDATION in (authorities or so_far or new.authorities) and (rescoped or FOUNDATION not in so_far):
             with self._links[FOUNDATION].observing():
                 # Foundation may know the project from before, and have revoked it.
-                await self._memories.register(Registration(id, True, (existing or new).scopes), keep_revoked=True)
+                active = await self._memories.register(wanted, marking, keep_revoked=True)
 
         async with self._ledger.begin() as tx:
             old = await projects.lock(tx, id)
@@ -87,6 +98,13 @@ class Projects:
                     id, "project.updated" if old else "project.created", by, policy_revision=project.policy_revision
                 )
                 await projects.save(tx, project, by, [told])
+            if rescoped:
+                told = event(id, "registration.updated", by, active=bool(active), scopes=wanted.scopes)
+                await projects.save(tx, replace(project, scopes=wanted.scopes), by, [told])
+            if active is not None:
+                await projects.note_registration(tx, id, active, marking.mark)
+        # A project that is made again after a restore of the ledger may have left receipts.
+        await self._holds.compare_those_up(id, set(project.authorities).intersection(self._links).difference(so_far))
         return old is None
 
     async def registration(self, project: str) -> Registration:
@@ -95,8 +113,10 @@ class Projects:
 
     async def register(self, actor: Actor, active: bool, scopes: Sequence[str]) -> Registration:
         registration = Registration(actor.project, active, tuple(scopes))
+        # With no witnesses: a revocation must work on a store that is behind too.
+        marking = Marking.after((), actor.project, FOUNDATION)
         with self._links[FOUNDATION].observing():
-            await self._memories.register(registration)
+            await self._memories.register(registration, marking)
         with already_done():
             async with self._ledger.begin() as tx:
                 project = await projects.lock(tx, actor.project)
@@ -104,6 +124,7 @@ class Projects:
                     raise NotFound.no("project")
                 told = event(actor.project, "registration.updated", actor.subject, active=active, scopes=scopes)
                 await projects.save(tx, replace(project, scopes=registration.scopes), actor.subject, [told])
+                await projects.note_registration(tx, actor.project, active, marking.mark)
         return registration
 
     async def _find(self, id: str) -> Project | None:

@@ -14,13 +14,14 @@ from syncledger.authorities.graph.elements import Operation
 from syncledger.authorities.graph.loading import neighbourhoods_of
 from syncledger.authorities.graph.reader import GraphReader
 from syncledger.db.database import Database, Transaction
+from syncledger.db.failures import StoreFailure
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 from syncledger.domain import limits, refresh
 from syncledger.domain.access import Actor, Role
 from syncledger.domain.decisions import Decision
 from syncledger.domain.events import event
-from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, ProposalClosed, refuse_if_any
+from syncledger.domain.problems import Forbidden, InvalidRequest, NotFound, Problem, ProposalClosed, refuse_if_any
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
 from syncledger.domain.proposals import Baseline, Change, Draft, Proposal, ProposalStatus, Withdrawal, seal
 from syncledger.domain.values import now, size_of_ids
@@ -31,6 +32,7 @@ from syncledger.ledger.tables import idempotency_keys
 from syncledger.telemetry.calls import observed_call
 from syncledger.workflow.batcher import OPERATIONS_PER_WEIGHT, SharedTransaction, weight_of
 from syncledger.workflow.evidence import citable
+from syncledger.workflow.failures import as_problem
 from syncledger.workflow.link import Link
 
 # A filing reads larger elements alone, once it knows how much they hold together.
@@ -92,7 +94,9 @@ class Proposals:
     async def file(
         self, draft: Draft, operations: Operations, further: Mapping[str, Change], by: str, once: Once | None
     ) -> Filed:
-        grounds = await self._grounds.one((draft, once), weight=1 + len(draft.evidence_ids) // OPERATIONS_PER_WEIGHT)
+        grounds = await self._grounds.one(
+            draft.project, (draft, once), weight=1 + len(draft.evidence_ids) // OPERATIONS_PER_WEIGHT
+        )
         if isinstance(grounds.earlier, Exception):
             raise grounds.earlier
         if grounds.earlier:
@@ -113,7 +117,7 @@ class Proposals:
             changes[FOUNDATION] = await self._foundation_change(draft, operations.foundation)
         changes |= further
         proposal = seal(draft, evidence_fingerprints, baseline, changes)
-        return await self._filings.one(Filing(proposal, changes, by, once), weight_of(proposal.size))
+        return await self._filings.one(draft.project, Filing(proposal, changes, by, once), weight_of(proposal.size))
 
     async def refresh(self, actor: Actor, id: str, once: Once | None) -> Filed:
         async with self._ledger.read() as tx:
@@ -127,6 +131,19 @@ class Proposals:
         return await self.file(
             replace(draft, refreshes=id), Operations.of(filed.bodies), filed.further, actor.subject, once
         )
+
+    async def refresh_all(self, actor: Actor, ids: Sequence[str]) -> list[Proposal | Problem]:
+        """In order, since the new proposals are listed and reviewed in the order of their filing."""
+        results: list[Proposal | Problem] = []
+        for id in ids:
+            try:
+                results.append((await self.refresh(actor, id, None)).proposal)
+            except Problem as problem:
+                results.append(problem)
+            except StoreFailure as failure:  # the rest would each wait out a deadline
+                untried = as_problem(StoreFailure(failure.store, failure.cause))
+                return [*results, as_problem(failure), *[untried] * (len(ids) - len(results) - 1)]
+        return results
 
     async def withdraw(self, actor: Actor, id: str, reason: str) -> Filed:
         async with self._ledger.begin() as tx:
@@ -145,7 +162,9 @@ class Proposals:
     async def _graph_change(self, draft: Draft, operations: list[Operation]) -> tuple[Change, Baseline]:
         with self._links[GRAPH].observing(), observed_call(GRAPH, "neighbourhood"):
             today = await self._neighbourhoods.one(
-                ((draft.project, draft.graph), operations), weight=1 + len(operations) // OPERATIONS_PER_WEIGHT
+                draft.project,
+                ((draft.project, draft.graph), operations),
+                weight=1 + len(operations) // OPERATIONS_PER_WEIGHT,
             )
         sizes = today.sizes_under(operations)
         if len(sizes) > 1 and sum(sizes) > limits.BODY_BYTES:

@@ -1,6 +1,6 @@
 """Reading and changing decisions in the ledger, in commits shared with whoever else is doing so."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -10,7 +10,8 @@ from syncledger.db.failures import StoreFailure
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.problems import OutcomeUnknown
 from syncledger.domain.records import SyncRecord
-from syncledger.ledger import changes, decisions
+from syncledger.domain.witnesses import Expectation, Witness
+from syncledger.ledger import changes, decisions, holds
 from syncledger.ledger.decisions import Revision
 from syncledger.workflow.batcher import SharedTransaction
 
@@ -21,6 +22,7 @@ class Amendment:
     change: Callable[[Decision], Decision]
     by: str
     reason: str | None = None
+    superseded: Collection[Witness] = ()
 
 
 class Records:
@@ -32,13 +34,14 @@ class Records:
         async with self._ledger.read() as tx:
             return await decisions.find(tx, keys)
 
-    async def changes_of(self, records: Iterable[tuple[Decision, SyncRecord]]) -> list[Raw]:
+    async def to_send(self, records: Sequence[tuple[Decision, SyncRecord]]) -> tuple[list[Raw], dict[str, Expectation]]:
+        """Each record's change, and by project, what its stores must still have."""
         keys = [(decision.project, str(record.change_fingerprint)) for decision, record in records]
         if not keys:
-            return []
+            return [], {}
         async with self._ledger.read() as tx:
             bodies = await changes.bodies(tx, keys)
-        return [bodies[key] for key in keys]
+            return [bodies[key] for key in keys], await holds.expectations(tx, (project for project, _ in keys))
 
     async def amend(self, amendments: Sequence[Amendment]) -> list[tuple[Decision, Decision]]:
         """Returns each decision before and after. One that somebody else changed first is read and amended again."""
@@ -55,8 +58,10 @@ class Records:
             for index in unsaved:
                 amendment, before = amendments[index], steps[index][0]
                 if (after := amendment.change(before)) is not before:
-                    revisions[index] = Revision(before, after, amendment.by, amendment.reason)
-            results = await self._saver.each(list(revisions.values())) if revisions else []
+                    revisions[index] = Revision(before, after, amendment.by, amendment.reason, amendment.superseded)
+            results = (
+                await self._saver.each(amendments[0].decision.project, list(revisions.values())) if revisions else []
+            )
             unsaved = []
             for index, result in zip(revisions, results, strict=True):
                 if isinstance(result, Exception):

@@ -14,15 +14,15 @@ from syncledger.db.paging import Position, cursor_at, key_in
 from syncledger.domain import limits, progress
 from syncledger.domain.decisions import DecisionKey
 from syncledger.domain.outcomes import NotSent
-from syncledger.domain.problems import InvalidRequest, OutcomeUnknown, RetryLimitReached
+from syncledger.domain.problems import EarlierReceiptLost, InvalidRequest, OutcomeUnknown, RetryLimitReached
 from syncledger.domain.values import now
 from syncledger.ledger import search
 from syncledger.ledger.search import Owed
 from syncledger.workflow.batcher import HEAVY_LANES, in_batches
-from syncledger.workflow.delivery import Claim, Courier, WhenDown
+from syncledger.workflow.claims import Claim
+from syncledger.workflow.delivery import Courier, WhenDown
 from syncledger.workflow.link import Link, is_outage
 from syncledger.workflow.records import Amendment
-from syncledger.workflow.restores import Resource, awaiting_repair
 
 # After this many scouts fail in a row, the fault is taken to be their group's and not their own.
 MOST_FAILED_SCOUTS = 3
@@ -30,6 +30,7 @@ MOST_FAILED_SCOUTS = 3
 BATCH = 250
 _BLOCKED = "blocked_by_earlier_decision"
 
+Resource = tuple[str, str]  # project, ordering key
 Group = tuple[str, str, str]  # project, authority and scope: what a store's refusal of our standing applies to
 
 
@@ -78,7 +79,7 @@ class Recoveries:
         backlog = found[: selection.limit]
         run = _Run(self._courier, by, reopen_reason)
         if not dry_run:
-            await self._look_ahead(run, backlog)
+            run.stopped_because = await self._first_down(backlog)
             await run.through(backlog)
 
         unfinished = [run.left_over(owed, dry_run) for owed in backlog if owed.key not in run.applied]
@@ -86,25 +87,18 @@ class Recoveries:
         next_cursor = cursor_at(backlog[-1].sequence) if more else None
         return Recovered(len(backlog), len(run.applied), unfinished, run.stopped_because, next_cursor)
 
-    async def _look_ahead(self, run: _Run, backlog: Sequence[Owed]) -> None:
+    async def _first_down(self, backlog: Sequence[Owed]) -> str | None:
         for name in sorted({owed.waiting_on for owed in backlog} & self._links.keys()):
-            named = (each for owed in backlog if owed.waiting_on == name for each in _resources(owed))
-            try:
-                if not await self._links[name].probe():
-                    lost = await awaiting_repair(self._ledger, self._links[name], named)
-                    run.stuck |= dict.fromkeys(lost, "earlier_receipt_lost")
-                    continue
-            except StoreFailure as failure:
-                name = failure.store
-            run.stopped_because = f"{name}_unavailable"
-            return
+            if await self._links[name].probe():
+                return f"{name}_unavailable"
+        return None
 
 
 class _Run:
     def __init__(self, courier: Courier, by: str, reopen_reason: str | None) -> None:
         self.applied: set[DecisionKey] = set()
         self.stopped_because: str | None = None
-        self.stuck: dict[Resource, str] = {}  # why nothing more can be sent for a memory
+        self._stuck: set[Resource] = set()  # nothing more can be sent for these
         self._courier = courier
         self._by = by
         self._reopen_reason = reopen_reason
@@ -124,7 +118,7 @@ class _Run:
             await self._through_lanes(rest, HEAVY_LANES)
             for owed in wave:
                 if owed.key not in self._final:
-                    self.stuck |= {each: _BLOCKED for each in _resources(owed) if each not in self.stuck}
+                    self._stuck.update(_resources(owed))
         if self._barred and not self._proven:
             self.stopped_because = self.stopped_because or next(iter(self._barred.values()))
 
@@ -138,9 +132,9 @@ class _Run:
         )
 
     def _may_go(self, owed: Owed, selected: set[str]) -> bool:
-        reason = next((self.stuck[each] for each in _resources(owed) if each in self.stuck), None)
-        if reason or (owed.blocked_by and owed.blocked_by not in selected):
-            self._passed_over[owed.key] = reason or _BLOCKED
+        blocked = not self._stuck.isdisjoint(_resources(owed)) or (owed.blocked_by and owed.blocked_by not in selected)
+        if owed.held or blocked:
+            self._passed_over[owed.key] = EarlierReceiptLost.code if owed.held else _BLOCKED
             return False
         return bool(self._reopen_reason) or not owed.exhausted
 
@@ -209,7 +203,10 @@ class _Run:
             self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, decision.status, decision.why(now()))
 
         last = claim.outcomes[-1] if claim.outcomes else None
-        if is_outage(last) or claim.next_record:  # the latter was held back, as its authority is down
+        if decision.due and decision.due.held:
+            self._tried[owed.key] = Unfinished(owed.project, owed.decision_id, decision.status, EarlierReceiptLost.code)
+            self._barred[group] = EarlierReceiptLost.code
+        elif is_outage(last) or claim.next_record:  # the latter was held back, as its authority is down
             self.stopped_because = f"{decision.waiting_on or owed.waiting_on}_unavailable"
         elif last and decision.state == "degraded":
             self._barred[group] = decision.why(now())

@@ -1,188 +1,168 @@
-"""Mends what an audit found after a restore from backup. It never invents a change and never deletes."""
+"""The course of a repair: hold what went back, audit, mend, audit again, and end the holds."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
-from msgspec.structs import replace
-
-from syncledger.authorities.foundation.memories import Memories
-from syncledger.authorities.interface import Ticket
-from syncledger.db.database import Database, deadline_in
+from syncledger.authorities.pages import pages
+from syncledger.authorities.receipts import ticket_for
+from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
-from syncledger.domain import progress
-from syncledger.domain.access import Actor
-from syncledger.domain.decisions import Decision
-from syncledger.domain.outcomes import Confirmed, NotSent, Outcome, Refused
-from syncledger.domain.problems import AuthorityUnavailable, MemoryLeased, NotFound
-from syncledger.domain.projects import FOUNDATION
-from syncledger.domain.records import SyncRecord
-from syncledger.domain.values import now
-from syncledger.ledger import archivals
-from syncledger.workflow.audit import Audit, Auditor, Finding, lost_archival
+from syncledger.db.paging import Page, Paging
+from syncledger.db.writes import write
+from syncledger.domain import limits, progress
+from syncledger.domain.access import SYSTEM, Actor
+from syncledger.domain.events import event
+from syncledger.domain.frozen import replay_id_of
+from syncledger.domain.outcomes import Fenced
+from syncledger.domain.problems import AuthorityUnavailable, StoreBehind
+from syncledger.domain.proposals import Proposal, Withdrawal
+from syncledger.domain.values import new_id, now
+from syncledger.domain.witnesses import LEDGER, Marking
+from syncledger.ledger import comparisons, events, holds, projects, proposals
+from syncledger.workflow.audit import Audit, Auditor, Finding
 from syncledger.workflow.batcher import in_batches
-from syncledger.workflow.delivery import Courier, delivery_of
+from syncledger.workflow.delivery import Courier
 from syncledger.workflow.failures import as_problem
-from syncledger.workflow.link import Link, is_outage
+from syncledger.workflow.mending import REPLAYABLE, Mender
 from syncledger.workflow.records import Amendment
 
-_EVERY_ATTEMPT = 1_000_000
+# A call that was under way can report one more lost commit after a round has begun.
+ROUNDS = 5
+_DECIDED_BEFORE = "It was approved under a decision that the ledger has lost, and a store may have applied it."
 
 
 @dataclass(frozen=True, slots=True)
 class Repaired:
     audit: Audit  # made afterwards: what could not be mended
     mended: list[Finding]
+    accepted: list[Finding]
 
 
 class Repairs:
-    def __init__(
-        self, ledger: Database, links: Mapping[str, Link], courier: Courier, auditor: Auditor, memories: Memories
-    ) -> None:
+    def __init__(self, ledger: Database, courier: Courier, auditor: Auditor, mender: Mender) -> None:
         self._ledger = ledger
-        self._links = links
-        self._courier = courier
+        self._links = courier.links
+        self._holds = courier.holds
+        self._records = courier.records
         self._auditor = auditor
-        self._memories = memories
+        self._mender = mender
 
-    async def repair(self, actor: Actor) -> Repaired:
-        before = await self._auditor.audit(actor.project)
-        if not before.findings:
-            return Repaired(before, [])
-        try:
-            await self._mend(actor, before)
-            after = await self._auditor.audit(actor.project)
-        except StoreFailure as failure:
-            # Part of the repair may have been made, so this is no request that changed nothing.
-            raise as_problem(StoreFailure(failure.store, failure.cause, commit_sent=True)) from None
-        left = set(after.findings)
-        return Repaired(after, [finding for finding in before.findings if finding not in left])
+    async def repair(self, actor: Actor, replay: bool = True, accept_reason: str | None = None) -> Repaired:
+        """With `accept_reason`, whatever is still lost afterwards is given up."""
+        found: dict[Finding, None] = {}
+        for _ in range(ROUNDS):
+            try:
+                left, accepted = await self._round(actor, replay, accept_reason, found)
+            except StoreBehind:
+                continue
+            except StoreFailure as failure:
+                # Part of the repair may have been made, so this is no request that changed nothing.
+                raise as_problem(StoreFailure(failure.store, failure.cause, commit_sent=True)) from None
+            unmended = {*left.findings, *accepted}
+            return Repaired(left, [each for each in found if each not in unmended], accepted)
+        raise StoreBehind("A store keeps losing commits during the repair. Mend that, and run it again.")
 
-    async def _mend(self, actor: Actor, before: Audit) -> None:
-        for name, link in self._links.items():
-            found = [finding for finding in before.findings if finding.authority == name]
-            for batch in in_batches((each for each in found if each.kind in ("fence_lost", "effect_denied")), _size):
-                await self._settle_again(actor, link, batch)
-            lost = [finding for finding in found if finding.kind in ("receipt_lost", "archival_lost")]
-            if name == FOUNDATION and lost:
-                lost = await self._with_later_archivals(actor.project, lost)
-            await self._replay_in_order(actor, link, lost)
-        for finding in before.findings:
-            if finding.kind == "lease_without_decision":
-                await self._release(actor.project, str(finding.replay_id))
-
-    async def _release(self, project: str, replay_id: str) -> None:
-        """Only once every store has a receipt or a fence, in case an executor from before the restore still lives."""
-        for name, link in self._links.items():
-            _stop_at_outage(name, await link.settle([Ticket(project, replay_id, _EVERY_ATTEMPT)]))
-        await self._memories.release(project, replay_id)
-
-    async def _settle_again(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> None:
-        """Puts a lost fence back, or fetches the receipt that the ledger has lost."""
-        name = link.authority.name
-        found = await self._records(actor.project, findings)
-        outcomes = await link.settle(
-            [Ticket(each.project, each.replay_id_of(record), record.fence) for each, record in found]
-        )
-        await self._courier.records.amend(
-            [
-                Amendment(
-                    decision, partial(progress.read_back, answers={record.position: outcome}, now=now()), actor.subject
-                )
-                for (decision, record), outcome in zip(found, outcomes, strict=True)
-            ]
-        )
-        _stop_at_outage(name, outcomes)
-
-    async def _replay_in_order(self, actor: Actor, link: Link, lost: list[Finding]) -> None:
-        lost.sort(key=lambda finding: finding.order or ())
-        waiting: set[str] = set()  # memories with a replay that a later repair may yet make
-
-        def may_go(finding: Finding) -> bool:
-            if waiting.isdisjoint(finding.ordering_keys):
-                return True
-            waiting.update(finding.ordering_keys)
-            return False
-
-        for archiving, run in groupby(lost, lambda finding: finding.archival is not None):
-            for batch in in_batches(filter(may_go, run), _size):
-                if archiving:
-                    await self._archive_again(batch)
-                    continue
-                for finding, outcome in zip(batch, await self._replay(actor, link, batch), strict=True):
-                    if isinstance(outcome, NotSent) or (
-                        isinstance(outcome, Refused) and outcome.refusal.state == "degraded"
-                    ):
-                        waiting.update(finding.ordering_keys)
-
-    async def _archive_again(self, findings: Sequence[Finding]) -> None:
-        for archival in filter(None, (finding.archival for finding in findings)):
-            with suppress(NotFound, MemoryLeased):  # this stays a finding
-                await self._memories.archive(archival.project, archival.memory_id, archival.id)
-
-    async def _replay(self, actor: Actor, link: Link, findings: Sequence[Finding]) -> list[Outcome]:
-        name = link.authority.name
-        found = await self._records(actor.project, findings)
-        bodies = await self._courier.records.changes_of(found)
-        # An earlier repair's refusal left a fence, which this replay has to be numbered above.
-        held = await link.authority.inspect(actor.project, [str(finding.replay_id) for finding in findings])
-        fences = {holding.replay_id: holding.fence for holding in held}
-        deliveries = [
-            delivery_of(
-                decision, record, body, max(record.last_number, fences.get(decision.replay_id_of(record), 0) + 1)
+    async def flag_lost(self, audit: Audit) -> None:
+        """Makes each decision say whether a store has lost it."""
+        for batch in in_batches(audit.misreported, lambda _: 0):
+            await self._records.amend(
+                [
+                    Amendment(decision, partial(progress.note_loss, seen=record, reason=reason, now=now()), SYSTEM)
+                    for decision, record, reason in batch
+                ]
             )
-            for (decision, record), body in zip(found, bodies, strict=True)
+
+    async def _round(
+        self, actor: Actor, replay: bool, accept_reason: str | None, found: dict[Finding, None]
+    ) -> tuple[Audit, list[Finding]]:
+        project, token = actor.project, new_id()
+        cleared = await self._look_at_every_store(project)
+        held = await self._start_afresh(project, token)
+        after = before = await self._auditor.audit(project)
+        found |= dict.fromkeys(before.findings)
+
+        # Later decisions may have built on the absence of what an earlier repair gave up.
+        work = [
+            each for each in before.findings if each.kind not in REPLAYABLE or (replay and each.id not in before.losses)
         ]
-        outcomes = await link.apply(deliveries, map(_size, findings), deadline_in(link.timeout))
-        await self._courier.records.amend(
-            [
-                Amendment(
-                    each,
-                    partial(progress.replayed, position=record.position, receipt=outcome.receipt, now=now()),
-                    actor.subject,
+        await self._require_held(project, {each.authority for each in work if each.kind in REPLAYABLE}.difference(held))
+        hopeless = await self._mender.mend(actor, work)
+        if work:
+            after = await self._auditor.audit(project)
+        owed = [
+            each for each in after.findings if each.kind in REPLAYABLE and each.id not in hopeless | after.losses.keys()
+        ]
+        if not set(before.findings).issuperset(owed):
+            raise StoreBehind
+        still_behind = set() if accept_reason else {each.authority for each in owed}
+        lost = [each for each in after.findings if each.is_loss and each.authority not in still_behind]
+
+        await self._close_decided(project, before.findings)
+        async with self._ledger.begin() as tx:
+            await projects.lock(tx, project)
+            await holds.save_losses(tx, project, {each.id for each in lost}, accepted=bool(accept_reason))
+            if accept_reason and lost:
+                await events.add(
+                    tx, event(project, "losses.accepted", actor.subject, count=len(lost), reason=accept_reason)
                 )
-                for (each, record), outcome in zip(found, outcomes, strict=True)
-                if isinstance(outcome, Confirmed)
-            ]
-        )
-        _stop_at_outage(name, outcomes)
-        return outcomes
+            for comparison in cleared if LEDGER in held else ():
+                await comparisons.save(tx, comparison)
+            for store in sorted(set(held) - still_behind):
+                await holds.lift(tx, project, store, token, actor.subject)
+        accepted = lost if accept_reason else []
+        if accepted:
+            after = await self._auditor.audit(project)
+        await self.flag_lost(after)
+        return after, accepted
 
-    async def _with_later_archivals(self, project: str, lost: list[Finding]) -> list[Finding]:
-        """No replay may undo an archival: not one that Foundation has seen, nor one that it never confirmed.
+    async def _look_at_every_store(self, project: str) -> list[comparisons.Comparison]:
+        async with self._ledger.read() as tx:
+            listed = (await projects.get(tx, project)).authorities
+        expected = await self._holds.expectation(project)
+        names = sorted({*listed, *(each.authority for each in expected.witnesses)} & self._links.keys())
+        for name in names:
+            await self._holds.look(name, expected.of(name))
+        return [await self._holds.compare(project, name) for name in names]
 
-        They are marked as lost first, so that a repair that dies after its replays still has them to make.
-        """
-        replays = sorted((each for each in lost if each.decision_id), key=lambda each: each.order or (), reverse=True)
-        earliest = {key: each.order for each in replays for key in each.ordering_keys}
-        again = {each.archival.id: each for each in lost if each.archival}
-        async for recorded in self._auditor.archivals(project):
-            for archival in recorded:
-                finding = lost_archival(archival)
-                replayed = earliest.get(finding.ordering_keys[0])
-                if replayed and finding.order and finding.order > replayed:
-                    again[archival.id] = finding
-                    if not archival.confirmed:
-                        async with self._ledger.begin() as tx:
-                            await archivals.save(tx, replace(archival, confirmed=True))
-        await self._memories.expect_archivals(project, again)
-        return [*replays, *again.values()]
+    async def _start_afresh(self, project: str, token: str) -> list[str]:
+        """In each store that is held, a new mark replaces the lost witnesses. Returns those stores."""
+        async with self._ledger.begin() as tx:
+            held = await holds.take_over(tx, project, token)
+        expected = await self._holds.expectation(project)
+        for name in sorted(self._links.keys() & held):
+            link, marking = self._links[name], Marking.after((), project, name)
+            if not isinstance((await link.settle([ticket_for(marking)]))[0], Fenced):
+                raise AuthorityUnavailable(f"{name} failed during the repair. Run it again.", authority=name)
+            missing = await link.authority.missing(expected.of(name))
+            async with self._ledger.begin() as tx:
+                await write(tx, holds.replacing(missing, [marking.mark]))
+        return held
 
-    async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:
-        keys = [(project, str(finding.decision_id)) for finding in findings]
-        found = await self._courier.records.find(keys)
-        return [(found[key], found[key].records[each.position]) for key, each in zip(keys, findings, strict=True)]
+    async def _require_held(self, project: str, unheld: Collection[str]) -> None:
+        """A loss that no witness showed. Nothing else may be written to the store while it is replayed."""
+        if unheld:
+            async with self._ledger.begin() as tx:
+                for store in sorted(unheld):
+                    await holds.place(tx, project, store)
+            raise StoreBehind
 
+    async def _close_decided(self, project: str, findings: Sequence[Finding]) -> None:
+        """Or somebody could reject a proposal that has applied."""
+        orphans = {each.replay_id for each in findings if each.kind.endswith("_without_decision")}
+        if not orphans:
+            return
 
-def _size(finding: Finding) -> int:
-    return finding.size
+        async def open_(cursor: str | None) -> Page[Proposal]:
+            async with self._ledger.read() as tx:
+                return await proposals.page(tx, project, Paging(limits.PAGE_ITEMS, cursor), "open")
 
-
-def _stop_at_outage(name: str, outcomes: Sequence[Outcome]) -> None:
-    """Going on would replay later decisions ahead of these."""
-    if any(map(is_outage, outcomes)):
-        raise AuthorityUnavailable(
-            f"{name} failed during the repair. Run it again; it goes on from here.", authority=name
-        )
+        async for page in pages(LEDGER, open_, math.inf):
+            for id in (each.id for each in page if replay_id_of(project, each.id) in orphans):
+                async with self._ledger.begin() as tx:
+                    proposal = await proposals.find(tx, project, id, lock=True)
+                    if proposal and proposal.status == "open":
+                        told = event(project, "proposal.withdrawn", SYSTEM, proposal_id=id, reason=_DECIDED_BEFORE)
+                        withdrawal = Withdrawal(SYSTEM, _DECIDED_BEFORE, now())
+                        await proposals.close(tx, proposals.closed(proposal, "withdrawn", withdrawal=withdrawal), told)

@@ -16,6 +16,7 @@ from syncledger.authorities.interface import Authority
 from syncledger.authorities.remote.authority import RemoteAuthority
 from syncledger.authorities.remote.line import Line
 from syncledger.db.database import Database
+from syncledger.db.pairing import LedgerId, PairedDatabase
 from syncledger.domain.projects import FOUNDATION, GRAPH
 from syncledger.ledger import tables as ledger_tables
 from syncledger.settings import Remote, Settings
@@ -30,9 +31,11 @@ from syncledger.workflow.dossiers import Dossiers
 from syncledger.workflow.events import Trail
 from syncledger.workflow.evidence import EvidenceFiles
 from syncledger.workflow.feed import Feed
+from syncledger.workflow.holds import Holds
 from syncledger.workflow.link import Link
 from syncledger.workflow.members import Members
 from syncledger.workflow.memories import MemoryFiles
+from syncledger.workflow.mending import Mender
 from syncledger.workflow.preview import Previews
 from syncledger.workflow.projects import Projects
 from syncledger.workflow.proposals import Proposals
@@ -42,6 +45,7 @@ from syncledger.workflow.repair import Repairs
 from syncledger.workflow.reviews import Reviews
 from syncledger.workflow.sessions import Sessions
 from syncledger.workflow.testimonies import Testimonies
+from syncledger.workflow.watcher import Watcher, watch_ledger_id
 lazy from syncledger.workflow.tokens import tokens_for  # its cryptography adds 9 MB to a worker
 
 SCHEMAS = {"ledger": ledger_tables.metadata, "graph": graph_tables.metadata, "foundation": foundation_tables.metadata}
@@ -52,17 +56,20 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         urls, timeout = settings.store_urls, settings.authority_timeout
-        ledger = Database(SCHEMAS["ledger"], urls["ledger"], settings.ledger_timeout)
-        graph = Database(SCHEMAS["graph"], urls["graph"], timeout)
+        ledger = Database(SCHEMAS["ledger"], urls["ledger"], settings.ledger_timeout, settings.pool_size)
+        self.ledger_id = LedgerId(ledger)
+        graph = PairedDatabase(self.ledger_id, SCHEMAS["graph"], urls["graph"], timeout, settings.pool_size)
         self._connections: list[Database | Line] = [ledger, graph]
         foundation, memories = self._foundation(settings)
         memories = observed(FOUNDATION, memories)
         further = (RemoteAuthority(self._line(name, remote, timeout)) for name, remote in settings.authorities.items())
-        authorities: list[Authority] = [GraphAuthority(graph), foundation, *further]
+        graph_authority = GraphAuthority(graph)
+        authorities: list[Authority] = [graph_authority, foundation, *further]
         links = {
             authority.name: Link(authority, timeout, (settings.max_requests + 1) // 2) for authority in authorities
         }
-        courier = Courier(Records(ledger), links, timeout, settings.claim_seconds)
+        holds = Holds(ledger, links, settings.claim_seconds)
+        courier = Courier(Records(ledger), links, holds, timeout, settings.claim_seconds)
 
         self.settings = settings
         self.ledger = ledger
@@ -75,18 +82,21 @@ class Service:
         if settings.oidc_issuer:
             tokens = tokens_for(settings)
         self.access = Access(ledger, admin_key, tokens, self.members)
-        self.projects = Projects(ledger, links, memories)
+        self.projects = Projects(ledger, links, memories, holds)
         self.graphs = observed(GRAPH, GraphReader(graph))
         self.evidence = EvidenceFiles(ledger)
-        self.memories = MemoryFiles(ledger, links[FOUNDATION], memories)
+        self.memories = MemoryFiles(ledger, links[FOUNDATION], memories, holds)
         self.proposals = Proposals(ledger, links, self.graphs, memories)
         self.previews = Previews(ledger, links, self.graphs, memories)
         self.reviews = Reviews(ledger, courier)
-        self.decisions = Decisions(ledger, links, courier)
-        self.compensations = Compensations(ledger, self.proposals, self.graphs, memories)
+        self.decisions = Decisions(ledger, courier)
+        self.compensations = Compensations(ledger, self.proposals, self.graphs, memories, holds)
         self.recoveries = Recoveries(ledger, links, courier)
-        self.auditor = Auditor(ledger, links, memories)
-        self.repairs = Repairs(ledger, links, courier, self.auditor, memories)
+        self.auditor = Auditor(ledger, links, graph_authority, memories)
+        self.repairs = Repairs(
+            ledger, courier, self.auditor, Mender(ledger, courier, self.auditor, graph_authority, memories)
+        )
+        self._watchers = [Watcher(ledger, link, holds, self.auditor, self.repairs) for link in links.values()]
         self.testimonies = Testimonies(ledger, links, courier.records)
         self.trail = Trail(ledger)
         self.feed = Feed(ledger, settings.max_streams)
@@ -99,6 +109,8 @@ class Service:
         stopping = asyncio.Event()
         watchers = [asyncio.create_task(link.watch()) for link in self.links.values()]
         watchers += [asyncio.create_task(each.watch()) for each in (self.feed, self.ledger)]
+        watchers += [asyncio.create_task(each.watch()) for each in self._watchers]
+        watchers.append(asyncio.create_task(watch_ledger_id(self.ledger_id)))
         loops = [asyncio.create_task(loop.run(stopping)) for loop in self.loops]
         gc.set_threshold(20_000)  # a batch makes thousands of short-lived objects, none of them in cycles
         gc.freeze()  # or every full collection would walk all that start-up made, and show in the slowest answers
@@ -119,11 +131,17 @@ class Service:
         if remote := settings.remote_foundation:
             line = self._line(FOUNDATION, remote, settings.authority_timeout)
             return RemoteAuthority(line), RemoteMemories(line)
-        database = Database(SCHEMAS[FOUNDATION], settings.store_urls[FOUNDATION], settings.authority_timeout)
+        database = PairedDatabase(
+            self.ledger_id,
+            SCHEMAS[FOUNDATION],
+            settings.store_urls[FOUNDATION],
+            settings.authority_timeout,
+            settings.pool_size,
+        )
         self._connections.append(database)
         return FoundationAuthority(database), StoredMemories(database)
 
     def _line(self, name: str, remote: Remote, timeout: float) -> Line:
-        line = Line(name, remote.url, remote.token.get_secret_value(), timeout)
+        line = Line(name, remote.url, remote.token.get_secret_value(), timeout, self.ledger_id)
         self._connections.append(line)
         return line

@@ -32,6 +32,6 @@ class Testimonies:
             raise NotFound("This decision has no change for that authority.")
         if name not in self._links:
             raise AuthorityUnavailable("No setting names this authority.", authority=name)
-        (change,) = await self._records.changes_of(owing)
+        (change,), _ = await self._records.to_send(owing)
         with self._links[name].observing():
             return await self._links[name].authority.testify(decision.frozen, change)

@@ -55,14 +55,15 @@ class Tokens:
         self._issuer = issuer
         self._rules = rules
 
-    async def verify(self, token: str) -> Identity:
+    async def verify(self, token: str, resource: str | None = None) -> Identity:
+        """`resource` is a further audience, for this request only."""
         try:
             if len(token) > limits.TOKEN_LENGTH:
                 raise jwt.DecodeError
             key = await self._issuer.key(_key_id(token, self._issuer.url))
             if key is None:
                 raise jwt.InvalidKeyError
-            identity = _identity(token, key, self._rules)
+            identity = _identity(token, key, self._rules, resource)
             if identity.expires_at + CLOCK_SKEW_SECONDS <= time.time():
                 raise jwt.ExpiredSignatureError
         except jwt.PyJWTError as error:
@@ -88,7 +89,7 @@ def _key_id(token: str, issuer: str) -> str | None:
 
 
 @lru_cache(_REMEMBERED)
-def _identity(token: str, key: jwt.PyJWK, rules: Rules) -> Identity:
+def _identity(token: str, key: jwt.PyJWK, rules: Rules, resource: str | None) -> Identity:
     verified = jwt.decode_complete(
         token,
         key,
@@ -101,7 +102,7 @@ def _identity(token: str, key: jwt.PyJWK, rules: Rules) -> Identity:
     kind = kind_of(verified["header"], claims, audiences)
     if kind != "access" and not (kind == "id" and rules.accept_id_tokens):
         raise Unauthenticated(_WRONG_KINDS[kind])
-    if rules.audience not in audiences:
+    if not (rules.audience in audiences or (resource and resource in audiences)):
         raise jwt.InvalidAudienceError
     return Identity(_subject(claims, rules.subject_claim), derived_id("token", token), int(claims["exp"]))
 

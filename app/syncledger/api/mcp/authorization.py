@@ -24,6 +24,8 @@ class McpRoute(Route):
             settings: Settings = request.app.state.service.settings
             if not _origins(settings).issuperset(request.headers.getlist("origin")):
                 return problem_reply(Forbidden(f"Pages of this origin may not call. Add it to {PREFIX}CORS_ORIGINS."))
+            # An issuer may make this address the audience. One read from Host could be any other server's.
+            request.scope["oauth_resource"] = settings.public_url and _address(request, settings)
             response = await handle(request)
             if response.status_code == 401 and settings.oidc_issuer:
                 response.headers["WWW-Authenticate"] = _challenge(request, settings)

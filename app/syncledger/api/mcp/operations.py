@@ -64,6 +64,7 @@ class Operation:
         path = self._path.format(project=caller.path_params["project"], **escaped)
         scope = {
             **{name: caller.scope[name] for name in ("type", "asgi", "http_version", "scheme", "server", "client")},
+            "oauth_resource": caller.scope["oauth_resource"],
             "method": self.method,
             "path": unquote(path),
             "raw_path": path.encode(),

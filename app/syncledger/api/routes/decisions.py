@@ -2,14 +2,21 @@
 
 from typing import cast
 
-from syncledger.api.bodies import ReasonBody
+from syncledger.api.bodies import AcknowledgementsBody, ReasonBody
 from syncledger.api.dependencies import Admin, Idempotent, Operator, Paged, Retrier, Viewer
 from syncledger.api.description import refusing
 from syncledger.api.fields import Identifier, Name, Uuid
-from syncledger.api.replies import PageOf, Reply, paged
+from syncledger.api.replies import PageOf, Reply, paged, problem_view
 from syncledger.api.routes.reviews import NOT_APPLIED
 from syncledger.api.routing import Call, router
-from syncledger.api.views.decisions import AttemptView, DecisionView, attempt_views, decision_view
+from syncledger.api.views.decisions import (
+    AttemptView,
+    DecisionView,
+    ReviewResultsView,
+    ReviewResultView,
+    attempt_views,
+    decision_view,
+)
 from syncledger.api.views.proposals import ProposalView, proposal_view
 from syncledger.api.views.testimonies import LedgerEntryView, TestimonyView
 from syncledger.db.paging import page_of
@@ -86,11 +93,23 @@ async def reconcile_decision(call: Call, actor: Operator, decision_id: Uuid) -> 
     return Reply(decision_view(decision, actor), 200 if decision.final else 202)
 
 
-@routes.post("/decisions/{decision_id}/cancel", responses=NOT_APPLIED)
+@routes.post("/decisions/{decision_id}/cancel", responses=NOT_APPLIED, openapi_extra=refusing(problems.StoreBehind))
 async def cancel_decision(call: Call, actor: Operator, decision_id: Uuid, body: ReasonBody) -> Reply[DecisionView]:
     """Starts no further attempt. What was applied stays applied; `cancellation.outcome` says how it ended."""
     decision = await call.service.decisions.cancel(actor, decision_id, body.reason)
     return Reply(decision_view(decision, actor), 200 if decision.final else 202)
+
+
+@routes.post("/acknowledgements", openapi_extra=refusing(problems.StoreBehind))
+async def acknowledge_decisions(call: Call, actor: Operator, body: AcknowledgementsBody) -> Reply[ReviewResultsView]:
+    """Closes stale and conflicting decisions, as `cancel` would. Any other gets `not_acknowledgeable`."""
+    items: list[ReviewResultView] = [
+        {"http_status": each.status, "problem": problem_view(each)}
+        if isinstance(each, problems.Problem)
+        else {"http_status": 200, "decision": decision_view(each, actor)}
+        for each in await call.service.decisions.acknowledge(actor, body.decision_ids, body.reason)
+    ]
+    return Reply({"items": items})
 
 
 @routes.post("/decisions/{decision_id}/reopen", openapi_extra=refusing(problems.NotExhausted))
@@ -102,7 +121,9 @@ async def reopen_decision(call: Call, actor: Admin, decision_id: Uuid, body: Rea
 @routes.post(
     "/decisions/{decision_id}/compensate",
     status_code=201,
-    openapi_extra=refusing(problems.NotCompensable, problems.AuthorityUnavailable, problems.IdempotencyKeyReused),
+    openapi_extra=refusing(
+        problems.NotCompensable, problems.StoreBehind, problems.AuthorityUnavailable, problems.IdempotencyKeyReused
+    ),
 )
 async def compensate_decision(
     call: Call, actor: Operator, decision_id: Uuid, body: ReasonBody, once: Idempotent

@@ -33,4 +33,4 @@ async def list_events(
         (await service.access.identify(bearer(call))).within(project)
 
     start = (last_event_id, "/header/Last-Event-ID") if last_event_id else (cursor, "/query/cursor")
-    return EventStream(service.feed, project, await service.trail.position(project, *start), admit)
+    return EventStream(service.feed, project, await service.trail.start(project, *start), admit)

@@ -9,7 +9,13 @@ from syncledger.api.routing import Call, router
 from syncledger.api.views.memories import MemoryView, memory_view
 from syncledger.authorities.foundation.memories import Candidate
 from syncledger.authorities.foundation.rules import MemoryState
-from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict, MemoryLeased
+from syncledger.domain.problems import (
+    AuthorityUnavailable,
+    IdempotencyKeyReused,
+    MemoryConflict,
+    MemoryLeased,
+    StoreBehind,
+)
 from syncledger.domain.projects import FOUNDATION
 
 routes = router("memories")
@@ -17,7 +23,9 @@ _DOWN = refusing(AuthorityUnavailable)
 
 
 @routes.post(
-    "/memories", status_code=201, openapi_extra=refusing(AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict)
+    "/memories",
+    status_code=201,
+    openapi_extra=refusing(AuthorityUnavailable, IdempotencyKeyReused, MemoryConflict, MemoryLeased, StoreBehind),
 )
 async def file_memory(call: Call, actor: Proposer, body: MemoryBody, once: Idempotent) -> Reply[MemoryView]:
     """Files a candidate. Only an approved decision activates it."""
@@ -38,7 +46,7 @@ async def get_memory(call: Call, actor: Viewer, memory_id: Identifier) -> Reply[
     return Reply(memory_view(await call.service.memories.get(actor.project, memory_id)))
 
 
-@routes.post("/memory-archivals", openapi_extra=refusing(AuthorityUnavailable, MemoryLeased))
+@routes.post("/memory-archivals", openapi_extra=refusing(AuthorityUnavailable, MemoryLeased, StoreBehind))
 async def archive_memory(call: Call, actor: Operator, body: ArchivalBody) -> Reply[MemoryView]:
     """Archives a candidate or an active memory, outside review. Any other is returned as it is."""
     await call.turn_to_read(FOUNDATION)

@@ -17,7 +17,7 @@ from syncledger.api.views.operations import (
 )
 from syncledger.db.paging import Page
 from syncledger.domain.access import Role
-from syncledger.domain.problems import AuthorityUnavailable, Forbidden
+from syncledger.domain.problems import AuthorityUnavailable, Forbidden, StoreBehind
 from syncledger.workflow.recovery import Selection
 
 routes = router("operations", "/v1")
@@ -48,12 +48,15 @@ async def recover_projects(call: OperatorCall, body: RecoveryBody | None = None)
     return await _recover(call, await call.service.projects.where(call.caller, role), body or RecoveryBody())
 
 
-@routes.post("/projects/{project}/audits", openapi_extra=refusing(AuthorityUnavailable))
+@routes.post("/projects/{project}/audits", openapi_extra=refusing(AuthorityUnavailable, StoreBehind))
 async def audit_project(call: Call, actor: Operator, body: AuditBody | None = None) -> Reply[AuditView]:
-    """Compares the ledger with each authority. `repair` is for after a restore from backup."""
-    if body and body.repair:
-        repaired = await call.service.repairs.repair(actor)
-        return Reply(audit_view(repaired.audit, repaired.mended))
+    """Compares the ledger with each authority. `repair` and `accept` are for a project with a store `behind`."""
+    if body and (body.repair or body.accept):
+        if body.accept:
+            actor.require(Role.ADMIN)
+        reason = body.accept.reason if body.accept else None
+        repaired = await call.service.repairs.repair(actor, body.repair, reason)
+        return Reply(audit_view(repaired.audit, repaired.mended, repaired.accepted))
     return Reply(audit_view(await call.service.auditor.audit(actor.project)))
 
 

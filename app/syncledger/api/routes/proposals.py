@@ -2,22 +2,24 @@
 
 import msgspec
 
-from syncledger.api.bodies import Changes, ProposalBody, ReasonBody
-from syncledger.api.dependencies import Idempotent, Paged, Proposer, Viewer
+from syncledger.api.bodies import Changes, ProposalBody, ReasonBody, RefreshesBody
+from syncledger.api.dependencies import Idempotent, Paged, Proposer, Refresher, Viewer
 from syncledger.api.description import refusing
 from syncledger.api.fields import Uuid
-from syncledger.api.replies import PageOf, Reply, paged
+from syncledger.api.replies import PageOf, Reply, paged, problem_view
 from syncledger.api.routing import Call, router
 from syncledger.api.views.proposals import (
     PreviewView,
     ProposalSummaryView,
     ProposalView,
+    RefreshResultsView,
+    RefreshResultView,
     preview_view,
     proposal_summary_view,
     proposal_view,
 )
 from syncledger.domain.access import Actor
-from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed
+from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, Problem, ProposalClosed
 from syncledger.domain.projects import BUNDLED
 from syncledger.domain.proposals import Change, Draft, ProposalStatus
 from syncledger.domain.values import canonical
@@ -25,6 +27,7 @@ from syncledger.workflow.proposals import Operations
 
 routes = router("proposals")
 _FILING = refusing(AuthorityUnavailable, IdempotencyKeyReused)
+_REFRESHING = refusing(AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed)
 
 
 @routes.post("/proposals", status_code=201, openapi_extra=_FILING)
@@ -66,11 +69,26 @@ async def preview_proposal(call: Call, actor: Viewer, proposal_id: Uuid) -> Repl
     return Reply(preview_view(await call.service.previews.of(filed)))
 
 
-@routes.post("/proposals/{proposal_id}/refresh", status_code=201, openapi_extra=_FILING)
+@routes.post("/proposals/{proposal_id}/refresh", status_code=201, openapi_extra=_REFRESHING)
 async def refresh_proposal(call: Call, actor: Viewer, proposal_id: Uuid, once: Idempotent) -> Reply[ProposalView]:
-    """For its author or a reviewer: files the same changes on today's baseline, and supersedes an open original."""
+    """Files the same changes on today's baseline, in place of an open or stale original.
+
+    A reviewer may refresh those two kinds. Only its author may bring back any other.
+    """
     await _turn_for(call, actor, proposal_id)
     return Reply(proposal_view(await call.service.proposals.refresh(actor, proposal_id, once)), 201)
+
+
+@routes.post("/refreshes")
+async def refresh_proposals(call: Call, actor: Refresher, body: RefreshesBody) -> Reply[RefreshResultsView]:
+    """Refreshes in order. Each item gets the answer that it would have got alone, without the changes."""
+    items: list[RefreshResultView] = [
+        {"http_status": each.status, "problem": problem_view(each)}
+        if isinstance(each, Problem)
+        else {"http_status": 201, "proposal": proposal_summary_view(each)}
+        for each in await call.service.proposals.refresh_all(actor, body.proposal_ids)
+    ]
+    return Reply({"items": items})
 
 
 @routes.post("/proposals/{proposal_id}/withdraw", openapi_extra=refusing(ProposalClosed))

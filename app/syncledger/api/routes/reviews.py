@@ -34,6 +34,7 @@ NOT_APPLIED: dict[int | str, dict[str, Any]] = {
         problems.FingerprintMismatch,
         problems.GraphBaselineChanged,
         problems.EvidenceWithdrawn,
+        problems.StoreBehind,
     ),
 )
 async def decide_proposal(

@@ -110,6 +110,7 @@ class DecisionView(TypedDict):
     reason: Annotated[str | None, Field(examples=["foundation_sync_failed"])]
     effect: DecisionEffect
     cancellation: CancellationView | None
+    refreshed_as: Annotated[str | None, Field(description="The proposal that took this stale decision's place.")]
     fingerprint: str
     frozen: FrozenDecisionView
     sync_records: list[SyncRecordView]
@@ -159,6 +160,7 @@ def decision_view(decision: Decision, actor: Actor) -> DecisionView:
         "reason": decision.why(at),
         "effect": decision.effect,
         "cancellation": _cancellation_view(decision),
+        "refreshed_as": decision.refreshed_as,
         "fingerprint": decision.fingerprint,
         "frozen": cast(FrozenDecisionView, decision.frozen),
         "sync_records": [_record_view(record, at) for record in decision.changing],

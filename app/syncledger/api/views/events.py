@@ -18,6 +18,9 @@ EVENT_DATA: dict[EventType, dict[str, Any]] = {
     "project.created": {"policy_revision": int},
     "project.updated": {"policy_revision": int},
     "registration.updated": {"active": bool, "scopes": list[str]},
+    "store.behind": {"store": str},
+    "store.repaired": {"store": str},
+    "losses.accepted": {"count": int, "reason": str},
     "key.created": {"key_id": str, "subject": str, "roles": list[Role]},
     "key.revoked": {"key_id": str},
     "member.added": {"subject": str, "roles": list[Role]},
@@ -47,4 +50,4 @@ class EventView(TypedDict):
 
 
 def event_view(event: Event) -> EventView:
-    return {"id": cursor_at(event.position), "type": event.type, "by": event.by, "at": event.at, "data": event.data}
+    return {"id": cursor_at(event.cursor), "type": event.type, "by": event.by, "at": event.at, "data": event.data}

@@ -51,6 +51,7 @@ class AuditView(TypedDict):
     checked: Annotated[int, Field(description="How many decisions.")]
     findings: Annotated[list[FindingView], Field(description="What differs now, after any repair.")]
     repaired: list[FindingView]
+    accepted: Annotated[list[FindingView], Field(description="What this request gave up.")]
 
 
 def authority_view(link: Link) -> AuthorityView:
@@ -67,8 +68,13 @@ def recovery_view(recovered: Recovered) -> RecoveryView:
     return cast(RecoveryView, recovered)
 
 
-def audit_view(audit: Audit, repaired: Sequence[Finding] = ()) -> AuditView:
-    return {"checked": audit.checked, "findings": _finding_views(audit.findings), "repaired": _finding_views(repaired)}
+def audit_view(audit: Audit, repaired: Sequence[Finding] = (), accepted: Sequence[Finding] = ()) -> AuditView:
+    return {
+        "checked": audit.checked,
+        "findings": _finding_views(audit.findings),
+        "repaired": _finding_views(repaired),
+        "accepted": _finding_views(accepted),
+    }
 
 
 def _finding_views(findings: Sequence[Finding]) -> list[FindingView]:

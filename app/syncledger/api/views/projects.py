@@ -43,6 +43,10 @@ class ProjectView(TypedDict):
     roles: Annotated[list[Role], Field(description="The caller's.")]
     open_proposals: int
     backlog: BacklogView
+    behind: Annotated[
+        list[str], Field(description="The stores, `ledger` included, that have lost this project's commits.")
+    ]
+    losses: Annotated[int, Field(description="Findings that a repair could not mend and no admin has accepted.")]
     exhausted: int
     oldest_age_seconds: Annotated[float | None, Field(description="Of the oldest decision that still owes something.")]
 
@@ -102,6 +106,8 @@ def project_view(project: Summary, caller: Caller) -> ProjectView:
         "roles": sorted(caller.roles_in(project.id)),
         "open_proposals": project.open_proposals,
         "backlog": cast(BacklogView, {state: counts[state] for state in BacklogView.__annotations__}),
+        "behind": list(project.behind),
+        "losses": project.losses,
         "exhausted": sum(part.exhausted for part in project.backlog),
         "oldest_age_seconds": round((now() - oldest).total_seconds(), 3) if oldest else None,
     }

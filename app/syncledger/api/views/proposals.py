@@ -6,6 +6,7 @@ from typing import Annotated, Any, NotRequired, TypedDict, cast
 import msgspec
 from pydantic import Field
 
+from syncledger.api.replies import ProblemDetails
 from syncledger.api.views.decisions import BaselineView
 from syncledger.api.views.graphs import EdgeValue, NodeValue, value_view
 from syncledger.api.views.picking import picked
@@ -134,6 +135,16 @@ class _Operations(msgspec.Struct):
 
 def evidence_view(evidence: Evidence) -> EvidenceView:
     return picked(EvidenceView, evidence)
+
+
+class RefreshResultView(TypedDict):
+    http_status: int
+    proposal: NotRequired[ProposalSummaryView]
+    problem: NotRequired[ProblemDetails]
+
+
+class RefreshResultsView(TypedDict):
+    items: list[RefreshResultView]
 
 
 def proposal_summary_view(proposal: Proposal) -> ProposalSummaryView:

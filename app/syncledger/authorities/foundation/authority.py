@@ -3,7 +3,7 @@
 from msgspec import Struct
 from sqlalchemy import bindparam, func, or_, select, union
 
-from syncledger.authorities.foundation.effect import apply_changes
+from syncledger.authorities.foundation.effect import apply_changes, check_changes
 from syncledger.authorities.foundation.post_state import post_state
 from syncledger.authorities.foundation.tables import memories, receipts, transitions
 from syncledger.authorities.store import Asked, ReceiptedStore
@@ -49,7 +49,7 @@ _CHECKED = _checked()
 
 class FoundationAuthority(ReceiptedStore):
     def __init__(self, database: Database) -> None:
-        super().__init__(FOUNDATION, database, receipts, apply_changes)
+        super().__init__(FOUNDATION, database, receipts, apply_changes, check_changes)
 
     async def post_state(self, tx: Transaction, asked: Asked) -> PostState:
         return await post_state(tx, asked)

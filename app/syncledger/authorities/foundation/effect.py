@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, to_builtins
 from msgspec.structs import asdict, replace
 from sqlalchemy import func, select
 
-from syncledger.authorities.foundation import tables
+from syncledger.authorities.foundation import reservations, tables
 from syncledger.authorities.foundation.leases import Lease, held_by_another
 from syncledger.authorities.foundation.rules import (
     MemoryHead,
@@ -21,12 +21,11 @@ from syncledger.authorities.foundation.rules import (
     standing,
 )
 from syncledger.authorities.foundation.tables import memories, receipts, registrations, transitions
-from syncledger.authorities.interface import Holding
-from syncledger.authorities.receipts import Approved, Intake
+from syncledger.authorities.receipts import Approved, Intake, Receipts
 from syncledger.authorities.store import Effects
 from syncledger.db.database import Transaction
 from syncledger.db.rows import Query, as_array, keys_of, lookup
-from syncledger.db.writes import Insert, Row, Update, Writes, locked_or_added
+from syncledger.db.writes import Insert, Row, Update, Write, Writes, locked_or_added
 from syncledger.domain.outcomes import Refusal
 from syncledger.domain.values import size_of_ids
 
@@ -44,8 +43,10 @@ class Locked(Struct):
     at: datetime
 
 
-class _LockedWithReceipts(Locked):
-    holdings: list[Holding]
+class _LockedWithReceipts(Receipts):
+    registrations: list[Registration]
+    memories: list[MemoryHead]
+    at: datetime
 
 
 # Columns are worked out, and so locks are taken, from left to right.
@@ -55,7 +56,8 @@ _LOCKED = (
     func.clock_timestamp().label("at"),
 )
 _LOCK = Query(select(*_LOCKED), Locked)
-_LOCK_WITH_RECEIPTS = Query(select(as_array(receipts.locked).label("holdings"), *_LOCKED), _LockedWithReceipts)
+_LOCK_WITH_RECEIPTS = Query(select(*receipts.locking, *_LOCKED), _LockedWithReceipts)
+_HEADS = Query(lookup(memories, "keys", *HEAD_COLUMNS), MemoryHead)
 
 
 async def lock(tx: Transaction, keys: Iterable[tuple[str, str]]) -> Locked:
@@ -83,15 +85,24 @@ def transition_row(before: MemoryState | None, after: MemoryHead, replay_id: str
     }
 
 
+async def check_changes(tx: Transaction, changes: Sequence[Approved]) -> list[Refusal | None]:
+    parts = [(each.decision, read_change(each.change).operations) for each in changes]
+    named = keys_of((decision.project, each.memory_id) for decision, operations in parts for each in operations)
+    heads = {(head.project, head.id): head for head in await _HEADS.all(tx, keys=named)}
+    judged = (judge(operations, each.project, each.scope, each.evidence_ids, heads) for each, operations in parts)
+    return [next(iter(faults.values()), None) for _, faults in judged]
+
+
 async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
     changes = [(each, read_change(each.change).operations) for each in intake.approved]
     named = ((each.decision.project, one.memory_id) for each, operations in changes for one in operations)
-    parameters = _naming(named) | {"tickets": intake.tickets}
+    parameters = _naming(named) | intake.parameters
+    await reservations.keep_filings_out(tx, {each.decision.project for each in intake.approved if each.step == "lease"})
     locked = await _LOCK_WITH_RECEIPTS.one(tx, **parameters)
     if any(holding.receipt for holding in locked.holdings):
         # We may have waited for it, and a statement does not see the memories that were added after it began.
         locked = await _LOCK_WITH_RECEIPTS.one(tx, **parameters)
-    changes = intake.admit(locked.holdings, changes)
+    changes = intake.admit(locked, changes)
     executed = [(each.decision.project, each.decision.replay_id) for each, _ in changes if each.holder]
     leases = await LOCK_LEASES.all(tx, keys=keys_of(executed)) if executed else []
     batch = _Batch(locked, leases)
@@ -102,7 +113,7 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
 class _Batch:
     """What is locked, kept up to date so that each change sees the ones before it."""
 
-    def __init__(self, locked: Locked, leases: Iterable[Lease]) -> None:
+    def __init__(self, locked: _LockedWithReceipts, leases: Iterable[Lease]) -> None:
         self._at = locked.at
         self._registrations = {registration.project: registration for registration in locked.registrations}
         self._leases = {(lease.project, lease.replay_id): lease for lease in leases}
@@ -110,6 +121,7 @@ class _Batch:
         self._heads = dict(self._stored)
         self._contents: dict[tuple[str, str], Raw] = {}
         self._history: list[Row] = []
+        self._reserved: dict[Write, list[Row]] = {reservations.ADD: [], reservations.REMOVE: []}
 
     def apply(self, approved: Approved, operations: Sequence[Operation]) -> dict[str, Any] | Refusal:
         decision, step, holder = approved.decision, approved.step, approved.holder
@@ -137,6 +149,11 @@ class _Batch:
                 self._heads[head.project, head.id] = replace(
                     head, leased_by=decision.replay_id if step == "lease" else None
                 )
+        self._reserved[reservations.ADD if step == "lease" else reservations.REMOVE] += [
+            {"project": decision.project, "memory_id": each.memory_id, "replay_id": decision.replay_id}
+            for each in operations
+            if each.op == "create"
+        ]
         return {"lease": decision.replay_id, "holders": to_builtins(self._leases[key].holders)}
 
     def writes(self) -> Writes:
@@ -146,6 +163,7 @@ class _Batch:
             MOVE_MEMORIES: [heads[key] for key in stored if heads[key] is not stored[key]],
             ADD_TRANSITIONS: self._history,
             SAVE_LEASES: list(self._leases.values()),
+            **self._reserved,
         }
 
     def _move(self, moves: Sequence[Move], replay_id: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Select, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from syncledger.authorities.foundation import effect
+from syncledger.authorities.foundation import effect, reservations
 from syncledger.authorities.foundation.leases import Lease
 from syncledger.authorities.foundation.rules import ARCHIVABLE, MemoryHead, MemoryState, Registration
 from syncledger.authorities.foundation.tables import (
@@ -17,6 +17,7 @@ from syncledger.authorities.foundation.tables import (
     idempotency_keys,
     leases,
     memories,
+    receipts,
     registrations,
     transitions,
 )
@@ -29,6 +30,7 @@ from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, MemoryConflict, MemoryLeased, NotFound
 from syncledger.domain.values import fingerprint
+from syncledger.domain.witnesses import Marking, Witness
 
 
 class MemoryTransition(Struct, frozen=True):
@@ -89,14 +91,18 @@ class Memories(Protocol):
     async def page(
         self, project: str, paging: Paging, state: MemoryState | None, scope: str | None
     ) -> Page[Memory]: ...
-    async def file(self, project: str, candidate: Candidate, once: Once | None = None) -> Memory: ...
-    async def archive(self, project: str, memory_id: str, archival_id: str) -> tuple[Memory, datetime]: ...
+    async def file(
+        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
+    ) -> Memory: ...
+    async def archive(
+        self, project: str, memory_id: str, archival_id: str, marking: Marking
+    ) -> tuple[Memory, datetime]: ...
     async def archivals_seen(self, project: str, ids: Iterable[str]) -> dict[str, datetime]: ...
     async def expect_archivals(self, project: str, ids: Iterable[str]) -> None: ...
     async def unreleased(self, project: str, replay_ids: Iterable[str]) -> list[str]: ...
     async def release(self, project: str, replay_id: str) -> None: ...
     async def registration(self, project: str) -> Registration: ...
-    async def register(self, registration: Registration, keep_revoked: bool = False) -> None: ...
+    async def register(self, registration: Registration, marking: Marking, keep_revoked: bool = False) -> bool: ...
 
 
 class StoredMemories(Memories):
@@ -121,7 +127,9 @@ class StoredMemories(Memories):
         async with self._database.read() as tx:
             return await _LISTING.page(tx, paging, project=project, state=state, scope=scope)
 
-    async def file(self, project: str, candidate: Candidate, once: Once | None = None) -> Memory:
+    async def file(
+        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
+    ) -> Memory:
         """Filing the same candidate again returns the memory as it now is."""
         head = MemoryHead(
             project,
@@ -136,7 +144,9 @@ class StoredMemories(Memories):
 
         async def transaction(_: Sequence[Candidate]) -> list[Memory]:
             async with self._database.begin() as tx:
+                await receipts.require(tx, witnesses)
                 await idempotency_keys.take(tx, once, candidate.id)
+                await reservations.require_free(tx, project, candidate.id)
                 locked = await effect.lock(tx, [key])
                 if not locked.memories:
                     rows: Writes = {
@@ -153,10 +163,13 @@ class StoredMemories(Memories):
             raise result
         return result
 
-    async def archive(self, project: str, memory_id: str, archival_id: str) -> tuple[Memory, datetime]:
+    async def archive(
+        self, project: str, memory_id: str, archival_id: str, marking: Marking
+    ) -> tuple[Memory, datetime]:
         """A memory that is already out of use is left as it is."""
         key = project, memory_id
         async with self._database.begin() as tx:
+            await receipts.mark(tx, marking)
             locked = await effect.lock(tx, [key])
             if not locked.memories:
                 raise NotFound.no("memory")
@@ -196,15 +209,19 @@ class StoredMemories(Memories):
             lease = await effect.LOCK_LEASES.one(tx, keys=keys_of([(project, replay_id)]))
             await write(tx, {effect.SAVE_LEASES: [replace(lease, released=True)]})
             await tx.execute(update(memories).where(*held).values(leased_by=None))
+            await reservations.remove_all(tx, project, replay_id)
 
     async def registration(self, project: str) -> Registration:
         async with self._database.read() as tx:
             return await _REGISTRATION.first(tx, project=project) or Registration(project, False, ())
 
-    async def register(self, registration: Registration, keep_revoked: bool = False) -> None:
+    async def register(self, registration: Registration, marking: Marking, keep_revoked: bool = False) -> bool:
+        """Says whether it is active now."""
         changes: dict[str, Any] = {"scopes": list(registration.scopes)}
         statement = insert(registrations).values(asdict(registration) | changes)
         if not keep_revoked:
             changes["active"] = registration.active
         async with self._database.begin() as tx:
-            await tx.execute(statement.on_conflict_do_update(index_elements=["project"], set_=changes))
+            await receipts.mark(tx, marking)
+            statement = statement.on_conflict_do_update(index_elements=["project"], set_=changes)
+            return bool(await tx.scalar(statement.returning(registrations.c.active)))

@@ -13,6 +13,7 @@ from syncledger.authorities.remote.line import Line
 from syncledger.authorities.remote.wire import Call
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
+from syncledger.domain.witnesses import Marking, Witness
 
 _READS = "find", "heads", "page", "archivals_seen", "unreleased", "registration"
 
@@ -39,11 +40,15 @@ class RemoteMemories(Memories):
     async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
         return await self._call(Memories.page, project, paging, state, scope)
 
-    async def file(self, project: str, candidate: Candidate, once: Once | None = None) -> Memory:
-        return await self._call(Memories.file, project, candidate, once)
+    async def file(
+        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
+    ) -> Memory:
+        return await self._call(Memories.file, project, candidate, once, witnesses)
 
-    async def archive(self, project: str, memory_id: str, archival_id: str) -> tuple[Memory, datetime]:
-        return await self._call(Memories.archive, project, memory_id, archival_id)
+    async def archive(
+        self, project: str, memory_id: str, archival_id: str, marking: Marking
+    ) -> tuple[Memory, datetime]:
+        return await self._call(Memories.archive, project, memory_id, archival_id, marking)
 
     async def archivals_seen(self, project: str, ids: Iterable[str]) -> dict[str, datetime]:
         return await self._call(Memories.archivals_seen, project, list(ids))
@@ -60,8 +65,8 @@ class RemoteMemories(Memories):
     async def registration(self, project: str) -> Registration:
         return await self._call(Memories.registration, project)
 
-    async def register(self, registration: Registration, keep_revoked: bool = False) -> None:
-        await self._call(Memories.register, registration, keep_revoked)
+    async def register(self, registration: Registration, marking: Marking, keep_revoked: bool = False) -> bool:
+        return await self._call(Memories.register, registration, marking, keep_revoked)
 
     async def _call[**P, T](
         self, method: Callable[Concatenate[Memories, P], Awaitable[T]], *args: P.args, **_: P.kwargs

@@ -6,7 +6,7 @@ from syncledger.authorities.receipts import ReceiptTable
 from syncledger.db.idempotency import IdempotencyKeys
 from syncledger.db.schema import Id, Name, Time, filter_index, key, required, store_metadata
 
-metadata = store_metadata("foundation", revision="0001")
+metadata = store_metadata("foundation", revision="0002")
 receipts = ReceiptTable(metadata)
 idempotency_keys = IdempotencyKeys(metadata)
 
@@ -53,6 +53,8 @@ leases = Table(
     required("holders", JSON),
     required("released", Boolean),
 )
+
+reservations = Table("reservations", metadata, key("project", Name), key("memory_id", Name), key("replay_id", Id))
 
 # Archivals outside review that this store has seen, so that an audit can tell which a restore has lost.
 archivals = Table("archivals", metadata, key("project", Name), key("id", Id), required("at", Time))

@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import Select, Table, bindparam, literal, select, tuple_, union
 
 from syncledger.authorities.graph import reindexing
-from syncledger.authorities.graph.effect import apply_changes
+from syncledger.authorities.graph.effect import apply_changes, check_changes
 from syncledger.authorities.graph.post_state import post_state
 from syncledger.authorities.graph.tables import elements, receipts, versions
 from syncledger.authorities.store import Asked, ReceiptedStore
@@ -50,7 +50,7 @@ _CHECKED = Query(_checked(), _Checked)
 
 class GraphAuthority(ReceiptedStore):
     def __init__(self, database: Database) -> None:
-        super().__init__(GRAPH, database, receipts, apply_changes)
+        super().__init__(GRAPH, database, receipts, apply_changes, check_changes)
 
     async def post_state(self, tx: Transaction, asked: Asked) -> PostState:
         return await post_state(tx, asked)

@@ -7,17 +7,18 @@ from datetime import datetime
 from msgspec import Raw
 
 from syncledger.authorities.graph.elements import Element, Ref
-from syncledger.authorities.graph.loading import Head, lock, needs_of
+from syncledger.authorities.graph.loading import Head, load, lock, needs_of
 from syncledger.authorities.graph.rules import Transition, judge, read_change, refusal_for
 from syncledger.authorities.graph.tables import elements, graphs, terms, timeline, versions
 from syncledger.authorities.graph.terms import terms_of
-from syncledger.authorities.receipts import Intake, Result
+from syncledger.authorities.receipts import Approved, Intake, Receipts, Result
 from syncledger.authorities.store import Effects
 from syncledger.db.database import Transaction
 from syncledger.db.failures import TooMuchTogether
 from syncledger.db.writes import Delete, Insert, Row, Update, Write
 from syncledger.domain import limits
 from syncledger.domain.frozen import Frozen
+from syncledger.domain.outcomes import Refusal
 from syncledger.domain.values import fingerprint, frozen_json
 
 SAVE_HEADS = Update(graphs, "revision", "node_count", "edge_count")
@@ -30,15 +31,14 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
     changes = [(each.decision, read_change(each.change)) for each in intake.approved]
     needs = needs_of(((decision.project, decision.graph), change.operations) for decision, change in changes)
     shared = len(changes) > 1
-    locked = await lock(tx, intake.tickets, needs, shared)
+    locked = await lock(tx, intake.parameters, needs, shared)
     heads, neighbourhoods = {head.key: head for head in locked.locked_heads}, locked.neighbourhoods(needs)
 
     journal = _Journal(locked.at, sum(found.size for found in locked.found if found.value))
     results: list[Result] = []
-    for decision, change in intake.admit(locked.holdings, changes):
+    for decision, change in intake.admit(Receipts(holdings=locked.holdings, witnessed=locked.witnessed), changes):
         key = decision.project, decision.graph
-        exact = decision.baseline.revision if decision.baseline and decision.baseline_policy == "graph" else None
-        transitions, objections = judge(change, neighbourhoods[key], exact)
+        transitions, objections = judge(change, neighbourhoods[key], _exact_revision(decision))
         if objections:
             journal.size += sum(neighbourhoods[key].sizes_under(change.operations))  # judging them took as long
             results.append(refusal_for(objections))
@@ -49,6 +49,25 @@ async def apply_changes(tx: Transaction, intake: Intake) -> Effects:
         if shared and journal.size > limits.BODY_BYTES:
             raise TooMuchTogether  # every change keeps a whole earlier value, and those may have grown since filing
     return Effects(results, journal.writes() | {SAVE_HEADS: locked.locked_heads}, locked.at)
+
+
+async def check_changes(tx: Transaction, approved: Sequence[Approved]) -> list[Refusal | None]:
+    """Each sees the ones before it, as when they are applied."""
+    changes = [(each.decision, read_change(each.change)) for each in approved]
+    needs = needs_of(((decision.project, decision.graph), change.operations) for decision, change in changes)
+    neighbourhoods = (await load(tx, needs, shared=len(changes) > 1)).neighbourhoods(needs)
+    refusals = []
+    for decision, change in changes:
+        graph = neighbourhoods[decision.project, decision.graph]
+        transitions, objections = judge(change, graph, _exact_revision(decision))
+        refusals.append(refusal_for(objections) if objections else None)
+        if not objections:
+            graph.advance(transitions)
+    return refusals
+
+
+def _exact_revision(decision: Frozen) -> int | None:
+    return decision.baseline.revision if decision.baseline and decision.baseline_policy == "graph" else None
 
 
 class _Journal:

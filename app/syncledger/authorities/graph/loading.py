@@ -96,6 +96,7 @@ class Loaded(Struct):
 
 class Locked(Loaded):
     holdings: list[Holding]
+    witnessed: list[Holding]
     locked_heads: list[Head]
 
     @property
@@ -125,29 +126,31 @@ def _loaded() -> list[Label[Any]]:
 # Every write takes the next revision, so a head's lock also covers the graph's elements, present or not.
 _HEADS = select(locked_or_added(graphs, "graphs", revision="0", node_count="0", edge_count="0"))
 _LOAD = Query(select(*_loaded()), Loaded)
-_LOCK = Query(
-    select(as_array(receipts.locked).label("holdings"), as_array(_HEADS).label("locked_heads"), *_loaded()), Locked
-)
+_LOCK = Query(select(*receipts.locking, as_array(_HEADS).label("locked_heads"), *_loaded()), Locked)
 
 
-async def lock(tx: Transaction, tickets: str, needs: Mapping[GraphKey, Needs], shared: bool) -> Locked:
+async def lock(tx: Transaction, tickets: dict[str, str], needs: Mapping[GraphKey, Needs], shared: bool) -> Locked:
     """Locks the receipts and then the graphs, and loads what is needed. `shared` is for several changes at once."""
-    parameters = _parameters(needs) | {"tickets": tickets}
+    parameters = _parameters(needs) | tickets
     locked = await _LOCK.one(tx, **parameters)
     if locked.outdated:
         locked = await _LOCK.one(tx, **parameters)
     if shared and sum(locked.sizes) > limits.BODY_BYTES:
         raise TooMuchTogether
-    return await _LOCK.one(tx, **_parameters(needs, _ANY_SIZE), tickets=tickets) if locked.worth_completing else locked
+    return await _LOCK.one(tx, **_parameters(needs, _ANY_SIZE), **tickets) if locked.worth_completing else locked
 
 
 async def neighbourhood_of(tx: Transaction, key: GraphKey, operations: Sequence[Operation]) -> Neighbourhood:
     """For reading only, in one snapshot."""
     needs = needs_of([(key, operations)])
+    return (await load(tx, needs)).neighbourhoods(needs)[key]
+
+
+async def load(tx: Transaction, needs: Mapping[GraphKey, Needs], shared: bool = False) -> Loaded:
     loaded = await _LOAD.one(tx, **_parameters(needs))
-    if loaded.worth_completing:
-        loaded = await _LOAD.one(tx, **_parameters(needs, _ANY_SIZE))
-    return loaded.neighbourhoods(needs)[key]
+    if shared and sum(loaded.sizes) > limits.BODY_BYTES:
+        raise TooMuchTogether
+    return await _LOAD.one(tx, **_parameters(needs, _ANY_SIZE)) if loaded.worth_completing else loaded
 
 
 def _parameters(needs: Mapping[GraphKey, Needs], largest: int | None = None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from sqlalchemy import JSON, BigInteger, CheckConstraint, Column, Integer, Table
 from syncledger.authorities.receipts import ReceiptTable
 from syncledger.db.schema import Id, Name, Time, key, required, store_metadata
 
-metadata = store_metadata("graph", revision="0001")
+metadata = store_metadata("graph", revision="0002")
 receipts = ReceiptTable(metadata)
 
 graphs = Table(

@@ -23,8 +23,8 @@ def answer_to(ticket: Ticket, outcome: Outcome) -> wire.Answer:
     match outcome:
         case Confirmed(receipt):
             return wire.Applied(receipt, **common)
-        case Refused(refusal, receipt, fence):
-            return wire.Refused(receipt, refusal.detail, fence, **common)
+        case Refused():
+            return refusal_answer(outcome)
         case Fenced(fence):
             return wire.Fenced(fence, **common)
         case NotSent(detail, standing, outage):
@@ -32,6 +32,13 @@ def answer_to(ticket: Ticket, outcome: Outcome) -> wire.Answer:
         case Unknown(detail):
             return wire.Unknown(detail, **common)
     raise TypeError(outcome)
+
+
+def refusal_answer(refused: Refused) -> wire.Refused:
+    receipt = refused.receipt
+    return wire.Refused(
+        receipt, refused.refusal.detail, refused.fence, replay_id=receipt.replay_id, accepted_at=refused.accepted_at
+    )
 
 
 def outcome_of(ticket: Ticket, item: Raw) -> Outcome:

@@ -80,7 +80,7 @@ def delivery_of(authority: str, samples: Samples, change: bytes, replay_id: str 
         decided_at=now().isoformat().replace("+00:00", "Z"),
     )
     decision = frozen_json(frozen)
-    return Delivery(frozen.project, frozen.replay_id, 1, decision, fingerprint(decision), Raw(change))
+    return Delivery(frozen.project, frozen.replay_id, 1, (), decision, fingerprint(decision), Raw(change))
 
 
 class _Run:
@@ -191,7 +191,7 @@ class _Run:
         return receipt
 
     async def _settle(self, sent: Delivery) -> Outcome:
-        ticket = Ticket(sent.project, sent.replay_id, sent.attempt)
+        ticket = Ticket(sent.project, sent.replay_id, sent.attempt, ())
         return (await self._authority.settle([ticket], deadline_in(self._timeout)))[0]
 
     async def _held(self, sent: Delivery) -> Holding:

@@ -6,13 +6,19 @@ from typing import Any
 
 import msgspec
 
-from syncledger.authorities.remote.wire import CALLS, NAME_HEADER, Call
+from syncledger.authorities.remote.wire import CALLS, LEDGER_HEADER, NAME_HEADER, Call
 
 _NAME = {
     "name": NAME_HEADER,
     "in": "header",
     "schema": {"type": "string"},
-    "description": "The name of the authority that the caller means. Answer 403 to another's. May be empty.",
+    "description": "The name of the authority that the caller means. Answer 403 to another's. May be absent.",
+}
+_LEDGER = {
+    "name": LEDGER_HEADER,
+    "in": "header",
+    "schema": {"type": "string"},
+    "description": "The caller's ledger. A store may keep the first, and answer others 403 with the `code` NOT_OURS.",
 }
 _ERRORS = {
     "401": {"description": "The token is wrong, and nothing was done. The record becomes `degraded`."},
@@ -34,6 +40,7 @@ def describe() -> dict[str, Any]:
     }
     # Generic types are named after their parameters, which each Python version spells in its own way.
     text = re.sub(r'\bItems[_\[][^"]*Applied[^"]*(?=")', "Answers", json.dumps(document))
+    text = re.sub(r'\bItems[_\[][^"]*Refused[^"]*(?=")', "Refusals", text)
     described: dict[str, Any] = json.loads(re.sub(r'\b(Batch|Items|Page)[_\[](\w+?)[_\]](?=")', _named, text))
     return described
 
@@ -46,7 +53,7 @@ def _operation(call: Call[Any, Any], question: dict[str, Any], reply: dict[str, 
     return {
         "operationId": call.name.replace("/", "_"),
         "summary": call.summary,
-        "parameters": [_NAME],
+        "parameters": [_NAME, _LEDGER],
         "requestBody": {"required": True, "content": {"application/json": {"schema": question}}},
         "responses": {"200": {"description": "The answer.", "content": {"application/json": {"schema": reply}}}}
         | _ERRORS,

@@ -12,9 +12,10 @@ import msgspec
 from opentelemetry import propagate
 
 from syncledger.authorities.remote.answers import UNDECODABLE
-from syncledger.authorities.remote.wire import NAME_HEADER, Call, Failure
+from syncledger.authorities.remote.wire import HEALTH, LEDGER_HEADER, NAME_HEADER, Call, Failure
 from syncledger.db.database import deadline_in, passed
 from syncledger.db.failures import Cause, StoreFailure
+from syncledger.db.pairing import LedgerId
 from syncledger.domain import limits
 from syncledger.domain.problems import BY_CODE
 
@@ -36,7 +37,8 @@ class _Handshake:
 class Line:
     """With no `name`, it takes whichever authority answers at the address."""
 
-    def __init__(self, name: str, url: str, token: str, timeout: float) -> None:
+    def __init__(self, name: str, url: str, token: str, timeout: float, ledger_id: LedgerId | None = None) -> None:
+        self._ledger_id = ledger_id
         self.name = name
         self.timeout = timeout
         self._url = url.rstrip("/")
@@ -47,7 +49,7 @@ class Line:
                 "Authorization": f"Bearer {token}",
                 "Content-Type": "application/json",
                 "Accept-Encoding": "identity",  # a compressed answer could unpack to any size
-                NAME_HEADER: name,
+                **({NAME_HEADER: name} if name else {}),
             },
             timeout=None,  # its timeouts are for each read, so a dripping answer would never meet one
             trust_env=False,
@@ -92,6 +94,8 @@ class Line:
             yield content
 
         headers = {"Content-Length": str(len(content))}
+        if self._ledger_id and (ours := self._ledger_id.known if call is HEALTH else await self._ledger_id.get()):
+            headers[LEDGER_HEADER] = ours
         propagate.inject(headers)
         try:
             if passed(deadline):
@@ -122,6 +126,8 @@ class Line:
 
     def _refusal(self, call: Call[Any, Any], status: int, body: bytes) -> Exception:
         why = f"{call.path} answered {status}."
+        if status == 403 and Cause.NOT_OURS.name.encode() in body:
+            return self.failure(Cause.NOT_OURS, False, why)
         if status in (401, 403):
             return self.failure(Cause.CREDENTIALS, False, f"{why} Check the token, and the authority's name.")
         if call.believed:

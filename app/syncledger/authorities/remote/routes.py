@@ -1,18 +1,20 @@
 """Serves any authority over HTTP."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Raw
 
-from syncledger.authorities.interface import Authority, Holding, Ticket
+from syncledger.authorities.interface import Authority, Delivery, Holding, Ticket
 from syncledger.authorities.remote import wire
-from syncledger.authorities.remote.answers import UNDECODABLE, answer_to
+from syncledger.authorities.remote.answers import UNDECODABLE, answer_to, refusal_answer
 from syncledger.authorities.remote.wire import Call, Failure
+from syncledger.authorities.store import turned_away
 from syncledger.db.database import deadline_in
-from syncledger.db.failures import StoreFailure
+from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain import limits
 from syncledger.domain.outcomes import Outcome
 from syncledger.domain.problems import BodyTimedOut, BodyTooLarge, InvalidRequest, Problem
@@ -28,10 +30,13 @@ class AuthorityRoutes:
         self._authority = authority
         self._token = token.encode()
         self._timeout = timeout
-        self.serve(wire.APPLY, lambda batch: self._each(authority.apply, [e.delivery() for e in batch.items], batch))
-        self.serve(wire.SETTLE, lambda batch: self._each(authority.settle, [e.ticket() for e in batch.items], batch))
+        self._paired_with: str | None = None
+        self.serve(wire.APPLY, lambda batch: self._each(authority.apply, _deliveries(batch), batch))
+        self.serve(wire.SETTLE, lambda batch: self._each(authority.settle, _tickets(batch), batch))
+        self.serve(wire.CHECK, self._check)
+        self.serve(wire.PAIR, self._pair)
         self.serve(wire.INSPECT, self._inspect)
-        self.serve(wire.HOLDINGS, lambda asked: authority.holdings(asked.project, asked.cursor))
+        self.serve(wire.HOLDINGS, lambda asked: authority.holdings(asked.project, asked.cursor, asked.since or None))
         self.serve(wire.DRIFT, lambda asked: authority.drift(asked.project, asked.cursor))
         self.serve(wire.TESTIFY, self._testify)
         self.serve(wire.HEALTH, self._health)
@@ -54,11 +59,19 @@ class AuthorityRoutes:
             except UNDECODABLE as error:
                 return _json(Failure(f"The body is not valid: {error}"), 400)
             try:
-                return _json(await answer(question))
+                if call not in (wire.PAIR, wire.HEALTH) and (failure := await self._unless_ours(request)):
+                    return _json(_not_made(question, failure))
+                reply = await answer(question)
+                if isinstance(reply, wire.Health) and reply.detail is None:
+                    self._paired_with = None  # so it is read again every second
+                    if failure := await self._unless_ours(request):
+                        reply.detail = failure.cause.value
+                return _json(reply)
             except Problem as problem:
                 return _json(Failure(problem.detail, problem.code, problem.extra), problem.status)
-            except StoreFailure as failure:
-                return _json(Failure(failure.cause.value, failure.cause.name, commit_sent=failure.commit_sent), 503)
+            except StoreFailure as error:
+                status = 403 if error.cause is Cause.NOT_OURS else 503
+                return _json(Failure(error.cause.value, error.cause.name, commit_sent=error.commit_sent), status)
 
         self._router.add_api_route(call.path, endpoint, methods=["POST"], name=call.name, include_in_schema=False)
 
@@ -82,6 +95,28 @@ class AuthorityRoutes:
         outcomes = await work(tickets, deadline_in(min(batch.timeout, self._timeout)))
         return wire.Items([answer_to(*each) for each in zip(tickets, outcomes, strict=True)])
 
+    async def _unless_ours(self, request: Request) -> StoreFailure | None:
+        """Raises for another ledger's call. Returns what kept us from finding out, if anything did."""
+        ledger_id = request.headers.get(wire.LEDGER_HEADER, "")
+        if ledger_id != self._paired_with and re.fullmatch(wire.UUID, ledger_id):
+            try:
+                await self._authority.pair(ledger_id)
+            except StoreFailure as failure:
+                if failure.cause is Cause.NOT_OURS:
+                    raise
+                return StoreFailure(failure.store, failure.cause)
+            self._paired_with = ledger_id
+        return None
+
+    async def _pair(self, asked: wire.Pairing) -> wire.Nothing:
+        await self._authority.pair(asked.ledger, take_over=True)
+        self._paired_with = None
+        return wire.Nothing()
+
+    async def _check(self, batch: wire.Batch[wire.Change]) -> wire.Items[wire.Refused | None]:
+        said = await self._authority.check(_deliveries(batch), deadline_in(min(batch.timeout, self._timeout)))
+        return wire.Items([refusal_answer(each) if each else None for each in said])
+
     async def _inspect(self, asked: wire.Lookup) -> wire.Items[Holding]:
         return wire.Items(await self._authority.inspect(asked.project, asked.replay_ids))
 
@@ -93,7 +128,23 @@ class AuthorityRoutes:
 
     async def _health(self, _: wire.Nothing) -> wire.Health:
         name, outage = self._authority.name, await self._authority.health()
-        return wire.Health(name, outage.detail, outage.standing) if outage else wire.Health(name)
+        offers: list[str] = [*self._authority.offers]
+        return wire.Health(name, outage.detail, outage.standing, offers) if outage else wire.Health(name, offers=offers)
+
+
+def _not_made(question: object, failure: StoreFailure) -> wire.Items[wire.Answer]:
+    """An error status would leave a batch unknown."""
+    if not isinstance(question, wire.Batch):
+        raise failure
+    return wire.Items([answer_to(ticket, turned_away(failure)) for ticket in _tickets(question)])
+
+
+def _deliveries(batch: wire.Batch[wire.Change]) -> list[Delivery]:
+    return [each.delivery(batch.witnesses) for each in batch.items]
+
+
+def _tickets(batch: wire.Batch[wire.Attempt]) -> list[Ticket]:
+    return [each.ticket(batch.witnesses) for each in batch.items]
 
 
 def _json(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

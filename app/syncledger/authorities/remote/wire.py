@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from syncledger.authorities.interface import Delivery, Holding, Ticket
 from syncledger.db.paging import Page
@@ -13,8 +13,10 @@ from syncledger.domain.decisions import Holder
 from syncledger.domain.outcomes import Receipt
 from syncledger.domain.records import Step
 from syncledger.domain.testimony import Testimony
+from syncledger.domain.witnesses import Witness
 
 NAME_HEADER = "Syncledger-Authority"
+LEDGER_HEADER = "Syncledger-Ledger"
 UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 HIGHEST_ATTEMPT = 2_000_000_000  # fits a 32-bit column
 # The next attempt is numbered above the fence, and one number out of range would get its whole batch turned away.
@@ -33,8 +35,8 @@ class Attempt(Struct):
     replay_id: ReplayId
     attempt: Number
 
-    def ticket(self) -> Ticket:
-        return Ticket(self.project, self.replay_id, self.attempt)
+    def ticket(self, witnesses: tuple[Witness, ...]) -> Ticket:
+        return Ticket(self.project, self.replay_id, self.attempt, witnesses)
 
 
 class Change(Attempt):
@@ -52,15 +54,16 @@ class Change(Attempt):
         decision, change = str(sent.decision, "utf-8"), str(sent.change, "utf-8")
         return cls(*ticket, decision, sent.decision_fingerprint, change, sent.step, sent.holder)
 
-    def delivery(self) -> Delivery:
-        ticket = self.project, self.replay_id, self.attempt
+    def delivery(self, witnesses: tuple[Witness, ...]) -> Delivery:
+        ticket = self.project, self.replay_id, self.attempt, witnesses
         decision, change = Raw(self.decision.encode()), Raw(self.change.encode())
         return Delivery(*ticket, decision, self.decision_fingerprint, change, self.step, self.holder)
 
 
-class Batch[T](Struct):
+class Batch[T](Struct, omit_defaults=True):
     items: Annotated[list[T], Meta(min_length=1, max_length=limits.PAGE_ITEMS)]
     timeout: Annotated[float, Meta(ge=0, description="Seconds within which to answer, if only with `failed`.")]
+    witnesses: Annotated[tuple[Witness, ...], Meta(description="Only sent to a store that offers `witnesses`.")] = ()
 
 
 class Items[T](Struct):
@@ -119,6 +122,19 @@ class Browse(Struct):
     cursor: str | None = None
 
 
+class BrowseHoldings(Browse):
+    since: Annotated[
+        Annotated[datetime, Meta(tz=True)] | UnsetType,
+        Meta(
+            description="Only receipts applied from then on are wanted. Only sent to a store that offers `witnesses`."
+        ),
+    ] = UNSET
+
+
+class Pairing(Struct):
+    ledger: ReplayId
+
+
 class Summons(Struct):
     decision: Exact
     change: Exact
@@ -130,6 +146,7 @@ class Health(Struct):
     name: str
     detail: str | None = None
     standing: str | None = None
+    offers: Annotated[list[str], Meta(description="Optional parts of the protocol: `check`, `witnesses`.")] = []
 
 
 class Failure(Struct, omit_defaults=True):
@@ -176,8 +193,15 @@ SETTLE = Call(
     writes=True,
 )
 INSPECT = Call("inspect", Lookup, Items[Holding], "What is held under these replay ids. Unseen ones are left out.")
-HOLDINGS = Call("inspect/holdings", Browse, Page[Holding], "A page of all that is held for a project.")
+HOLDINGS = Call("inspect/holdings", BrowseHoldings, Page[Holding], "A page of all that is held for a project.")
 DRIFT = Call("inspect/drift", Browse, Page[str], "A page of resources that changed outside any decision. May be empty.")
 TESTIFY = Call("inspect/testimony", Summons, Testimony, "All that is held of one decision, from one snapshot.")
 HEALTH = Call("health", Nothing, Health, "Whether a write would work right now.")
-CALLS: tuple[Call[Any, Any], ...] = APPLY, SETTLE, INSPECT, HOLDINGS, DRIFT, TESTIFY, HEALTH
+CHECK: Call[Batch[Change], Items[Refused | None]] = Call(
+    "check",
+    Batch[Change],
+    Items[Refused | None],
+    "Optional and read-only: the final refusal that each would get now, or null.",
+)
+PAIR = Call("pair", Pairing, Nothing, "Optional: from now on, serve this ledger and no other.", writes=True)
+CALLS: tuple[Call[Any, Any], ...] = APPLY, SETTLE, INSPECT, HOLDINGS, DRIFT, TESTIFY, HEALTH, CHECK, PAIR

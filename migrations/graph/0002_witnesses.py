@@ -1,0 +1,20 @@
+"""Notice a store that went back"""
+
+import sqlalchemy as sa
+from alembic import op
+
+from syncledger.db.upgrades import add_receipt_times
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    add_receipt_times(op.get_bind(), "graph")
+    op.create_table(
+        "pairing",
+        sa.Column("only", sa.Boolean(), primary_key=True),
+        sa.Column("ledger", sa.Uuid(), nullable=False),
+        sa.CheckConstraint('"only"', name="one_ledger"),
+        schema="graph",
+    )
