@@ -69,9 +69,18 @@ def test_an_idempotency_key_is_shared_with_rest(project):
 
 
 @pytest.mark.parametrize("key", ["Straße", "由" * 512], ids=["letter", "long"])
-def test_any_letters_make_an_idempotency_key_that_the_python_client_shares(project, http, key):
+def test_any_letters_make_an_idempotency_key_that_all_clients_share(project, http, key):
     filed = Client(project.url, project.keys["proposer"], project.id, http=http).add_evidence("x", idempotency_key=key)
     assert Agent(project).call("add_evidence", content="x", source=None, idempotency_key=key)["id"] == filed["id"]
+    # As curl sends it, and as a browser does if it can.
+    for header in filter(None, (key.encode(), key.encode("latin-1", "ignore"))):
+        sent = {"by": "proposer", "headers": {"Idempotency-Key": header}, "expect": 201}
+        assert project.post("/evidence", {"content": "x", "source": None}, **sent)["id"] == filed["id"]
+
+
+@pytest.mark.parametrize("key", ["a\nb", "ß\nb", "ß" * 513], ids=["control", "letter and control", "long"])
+def test_a_bad_idempotency_key_is_refused(project, key):
+    Agent(project).call("add_evidence", "invalid_request", content="x", idempotency_key=key)
 
 
 def test_an_outage_is_a_tool_s_error(stack, project):

@@ -1,8 +1,10 @@
 """What routes ask for: the caller in a role, a page, an idempotency key."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query
+from pydantic import BeforeValidator
 
 from syncledger.api.fields import Identifier, Slug
 from syncledger.api.gates import Gate
@@ -13,6 +15,7 @@ from syncledger.db.paging import Order, Paging
 from syncledger.domain import limits
 from syncledger.domain.access import ALL_PROJECTS, Actor, Role
 from syncledger.domain.decisions import ROLES_FOR
+from syncledger.domain.idempotency import as_header
 from syncledger.domain.values import derived_id, fingerprint_of
 
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
@@ -34,11 +37,21 @@ async def _paging(limit: Limit = 100, cursor: Cursor = None, order: Order = "asc
     return Paging(limit, cursor, order)
 
 
-async def _once(call: Call, key: Annotated[Identifier | None, Header(alias="Idempotency-Key")] = None) -> Once | None:
+def _as_typed(header: str) -> str:
+    """Headers are read as Latin-1. Browsers do send that, but curl sends UTF-8."""
+    with suppress(UnicodeDecodeError):
+        return header.encode("latin-1").decode()
+    return header
+
+
+_Key = Annotated[Identifier, BeforeValidator(_as_typed)]
+
+
+async def _once(call: Call, key: Annotated[_Key | None, Header(alias="Idempotency-Key")] = None) -> Once | None:
     if key is None:
         return None
     project = call.path_params.get("project", ALL_PROJECTS)
-    id = derived_id(call.caller.subject, own_path(call.scope), key)
+    id = derived_id(call.caller.subject, own_path(call.scope), key if key.isascii() else as_header(key))
     return Once(project, id, fingerprint_of(call.parsed))
 
 

@@ -13,7 +13,6 @@ from syncledger.api.mcp.relay import relay
 from syncledger.api.mcp.schemas import inlined
 from syncledger.api.naming import Schema
 from syncledger.api.parsing import pointer_to
-from syncledger.domain.idempotency import as_header
 from syncledger.domain.problems import refuse_if_any
 
 Ask = Callable[[str, dict[str, Any]], Awaitable[bytes]]
@@ -58,7 +57,7 @@ class Operation:
             query, body = urlencode(rest), b""
         else:
             if key := rest.pop(_IDEMPOTENCY_KEY, None):
-                headers["idempotency-key"] = key if key.isascii() else as_header(key)
+                headers["idempotency-key"] = key
             query, body = "", msgspec.json.encode(rest)
         escaped = {name: quote(value, safe="") for name, value in in_path.items()}
         path = self._path.format(project=caller.path_params["project"], **escaped)
