@@ -92,7 +92,8 @@ def test_graphml_values(type, text, properties):
         ([{"id": "a"}, {"id": "b"}], ({"id": "b", "x": 1}, {"id": "a"}), {}, ("b", "a")),
         ([{"name": "a"}, {"name": "b"}], ({"name": "b", "index": 1}, {"index": 0}), {}, ("1", "0")),
         ([{"name": "a"}, {"name": "b"}], ({"name": "b"}, {"name": "a"}), {"id_from": "name"}, ("b", "a")),
-        ([{"id": 1}, {"id": 0}], (1, 0.0), {}, ("1", "0")),
+        ([{"id": 1}, {"id": 0}], (1, 0.0), {"endpoints": "ids"}, ("1", "0")),
+        ([{"properties": {"name": 1}}, {"properties": {"name": 2}}], (2, 1), {"id_from": "name"}, ("2", "1")),
         ([{"id": 1}, {"id": 0}], (1, 0), {"endpoints": "positions"}, ("0", "1")),
         ([{"id": "1"}, {"id": "0"}], (1, 0), {"endpoints": "ids"}, ("1", "0")),
         ([{"id": "7"}, {"id": "8"}], (8, 7), {}, ("8", "7")),
@@ -105,10 +106,39 @@ def test_the_ways_in_which_a_link_names_its_nodes(nodes, ends, named, expected):
     assert set(expected) == graph.nodes.keys()
 
 
-@pytest.mark.parametrize("ids", [["1", "0"], [5, 6], ["a", "0"], ["a"]])
+@pytest.mark.parametrize("ids", [[1, 0], [1, 2, 0], ["1", "0"], [5, 6], ["a", "0"], ["a"]])
 def test_numbers_that_could_be_ids_or_positions_are_refused(ids):
     with pytest.raises(GraphFileError, match="--endpoints ids or --endpoints positions"):
         read({"nodes": [{"id": id} for id in ids], "links": [link(0, 1)]})
+
+
+@pytest.mark.parametrize(
+    "node",
+    [lambda n: {"n": n}, lambda n: {"n": str(n)}, lambda n: {"n": float(n)}, lambda n: {"properties": {"n": n}}],
+    ids=["number", "text", "float", "nested"],
+)
+def test_nodes_with_no_id_that_the_edges_may_know_by_an_attribute(node):
+    content = {"nodes": [node(1), node(2), node(3)], "links": [link(1, 2)]}
+    with pytest.raises(GraphFileError, match=r"could mean their 'n'.*--id-from"):
+        read(content)
+    assert edges(read(content, id_from="n", endpoints="ids")) == [("1", "2", "RELATED_TO", {})]
+
+
+def test_nodes_that_id_from_makes_one_are_named():
+    nodes = [{"id": id, "name": name} for id, name in enumerate(["Ada", "Ada", "Bob"])]
+    graph = read({"nodes": nodes, "links": []}, id_from="name")
+    assert "share their 'name' become one: 1 ('Ada')" in noted(graph)
+
+
+def test_ids_that_a_flag_drops_are_named():
+    content = {"nodes": [{"id": "p7", "name": "Ada"}], "links": [link("p7", "p7", id="contract-17", type="SIGNS")]}
+    assert read(content).notes == []
+    assert read(content, id_from="name").notes == ["Not imported: the nodes' own ids."]
+    assert read(content, edge_ids="ignore").notes == ["Not imported: the edges' ids."]
+
+
+def test_a_node_s_xml_attribute_may_be_named_like_an_edge_s():
+    assert read(xml('<node id="a" source="crm"/>')).nodes["a"].properties == {"source": "crm"}
 
 
 def test_positions_as_text_need_the_flag():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.commands.terminal import run
-from tests.graphfiles.support import approve, link, stored
+from tests.commands.terminal import run, run_json
+from tests.graphfiles.support import DATA, approve, link, stored
 from tests.support.project import delete, edge, merge, node
 
 
@@ -115,3 +115,19 @@ def test_an_import_resumes_only_its_own_sources_proposals(load):
     first = load("a", [], "--source", "crm")
     assert load("a", [], "--source", "crm")["waiting"] == first["filed"]
     assert len(load("a", [], "--source", "hr")["filed"]) == 1
+
+
+def test_edges_that_the_first_release_misread_are_corrected(project, load, file):
+    shops = [{"id": id, "labels": ["Shop"]} for id in ("n1", "n2")]
+    # It took a property named `type` for the type, and one named `id` for the id.
+    misread = [link("n1", "n2", id="e1", type="partial", label="OWNS"), link("n2", "n1", id="7", type="PAYS")]
+    approve(project, load(shops, misread)["filed"])
+    project.apply(edge("ours", "n1", "n2"))
+    pays = '<edge id="e2" source="n2" target="n1" label="PAYS"><data key="id">7</data></edge></graph>'
+    file.write_text((DATA / "edge-property-named-type.graphml").read_text().replace("</graph>", pays))
+
+    again = "import", file, "--format", "graphml"
+    approve(project, run_json(project, *again, "--prune", "--source", file.name, "--edge-ids", "trust")["filed"])
+    assert properties(project, "edges") == {"e1": {"type": "partial"}, "e2": {"id": "7"}, "ours": {}}
+    assert stored(project, "edges")["e1"]["type"] == "OWNS"
+    assert run_json(project, *again)["filed"] == []

@@ -22,7 +22,11 @@ def changed(name, old, new):
     return text.replace(old, new)
 
 
-NETWORKX = [as_graphml, networkx.node_link_data, lambda graph: networkx.node_link_data(graph, edges="links")]
+def with_links(graph):
+    return networkx.node_link_data(graph, edges="links")
+
+
+NETWORKX = [as_graphml, networkx.node_link_data, with_links]
 
 
 @pytest.mark.parametrize("kind", [networkx.Graph, networkx.DiGraph, networkx.MultiGraph, networkx.MultiDiGraph])
@@ -32,7 +36,8 @@ def test_what_networkx_writes(kind, write):
     written.add_node(1, name="由", age=36, tall=True, score=0.5)
     written.add_nodes_from([2, 0], name="x")
     written.add_edges_from([(1, 2, {"w": 1}), (1, 2, {"w": 2}), (2, 0, {"w": 3}), (0, 0, {"w": 4})])
-    graph = read(write(written))
+    # NetworkX 1.11 wrote positions under `links`, in files that look the same.
+    graph = read(write(written), endpoints="ids" if write is with_links else None)
 
     assert graph.nodes == {str(id): Node([], data) for id, data in written.nodes(data=True)}
     assert edges(graph) == [(str(a), str(b), "RELATED_TO", data) for a, b, data in written.edges(data=True)]

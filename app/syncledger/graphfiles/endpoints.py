@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from syncledger.graphfiles.ids import as_id
+from syncledger.graphfiles.ids import as_id, is_blank
 from syncledger.graphfiles.model import Attributes, GraphFileError, brief
 
 _AMBIGUOUS = (
@@ -24,11 +24,15 @@ def check_nameless(nodes: Sequence[Attributes], ends: Sequence[object]) -> None:
     numbers = set()
     for end in ends:
         if isinstance(end, int | float) and 0 <= end < len(nodes) and end == int(end):
-            numbers.add(int(end))
+            numbers.add(str(int(end)))
         elif not isinstance(end, dict):
             raise GraphFileError(f"No node has an 'id', and an edge names {brief(end)}. {advice}")
     for name in nodes[0]:
-        values = {value: index for index, node in enumerate(nodes) if type(value := node.get(name)) is int}
+        values = {
+            as_id(value, "A node"): str(index)
+            for index, node in enumerate(nodes)
+            if type(value := node.get(name)) in (int, float, str) and not is_blank(value)
+        }
         if len(values) == len(nodes) and numbers <= values.keys() and any(values[each] != each for each in numbers):
             raise GraphFileError(f"No node has an 'id', and the edges could mean their {name!r}. {advice}")
 
@@ -39,7 +43,6 @@ def are_positions(ids: Sequence[object], ends: Sequence[object], usual: str | No
     if not ids or not ends or not kinds <= {int, float, str}:
         return False
     texts, named = [as_id(id, "A node") for id in ids], {as_id(end, "An edge") for end in set(ends)}
-    numeric_ids = {id for id in ids if isinstance(id, int | float)}
     could_be = named <= {str(index) for index in range(len(ids))}
     if str in kinds:  # no tool writes a position as text, but a spreadsheet may have made it so
         if could_be and named.isdisjoint(texts):
@@ -49,13 +52,10 @@ def are_positions(ids: Sequence[object], ends: Sequence[object], usual: str | No
         return False  # both readings agree
     if usual == "ids" and named.issubset(texts):
         return False
-    no_id_fits = not numeric_ids and named.isdisjoint(texts)
+    no_id_fits = named.isdisjoint(texts) and not any(isinstance(id, int | float) for id in ids)
     if could_be and (usual == "positions" or no_id_fits):
         notes.append("The edges' endpoints are read as positions in the list of nodes. If not, pass --endpoints ids.")
         return True
-    if could_be and numeric_ids.issuperset(ends):
-        notes.append("The edges' endpoints are read as ids. If they are positions, pass --endpoints positions.")
-        return False
     if could_be or no_id_fits:
         raise GraphFileError(_AMBIGUOUS)
     return False

@@ -13,7 +13,7 @@ from syncledger.graphfiles.graphml_keys import Key, Keys
 from syncledger.graphfiles.model import EXACT_ID, NESTED, Attributes, Choices, Document, GraphFileError, Link, brief
 
 # The last two are Neo4j's, for the type of each endpoint's id.
-_STRUCTURE = frozenset({"id", "source", "target", "directed", "sourceType", "targetType"})
+_STRUCTURE = {"node": {"id"}, "edge": {"id", "source", "target", "directed", "sourceType", "targetType"}}
 _PORTS = frozenset({"port", "sourceport", "targetport"})
 _READ_INSIDE = {"graphml": {"key", "graph"}, "graph": {"node", "edge", "graph"}, "node": {"graph"}, "edge": {"graph"}}
 _DIRECTED = {"directed": True, "true": True, "1": True, "undirected": False, "false": False, "0": False}
@@ -95,7 +95,7 @@ class _Reader:
         for name, text in element.items():
             if name in _PORTS:
                 self._document.dropped.add("ports")
-            elif name not in _STRUCTURE and ("." in name or str(found.setdefault(name, text)) != text):
+            elif name not in _STRUCTURE[element.tag] and ("." in name or str(found.setdefault(name, text)) != text):
                 self._document.dropped.add(f"the XML attribute {name!r} of <{element.tag}>")
         if (element.text or "").strip():
             self._document.dropped.add(f"text inside <{element.tag}>")

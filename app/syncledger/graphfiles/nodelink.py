@@ -12,16 +12,17 @@ import msgspec
 from syncledger.graphfiles import dialects
 from syncledger.graphfiles.endpoints import are_positions, check_nameless, check_positions
 from syncledger.graphfiles.ids import as_id, is_blank
-from syncledger.graphfiles.model import Attributes, Choices, Document, GraphFileError, Link, brief
+from syncledger.graphfiles.model import NESTED, Attributes, Choices, Document, GraphFileError, Link, brief
 
 
 def read(data: bytes, choices: Choices) -> Document:
     document = Document()
     listed = dialects.listed(_parsed(data), document)
     ids = [node.id for node in listed.nodes]
-    if nameless := bool(ids) and all(id is None for id in ids):
+    nameless = [_flat(node.attributes) for node in listed.nodes] if all(id is None for id in ids) else []
+    if nameless:
         document.numbered = True
-        ids = [node.attributes.get(choices.id_from or "", index) for index, node in enumerate(listed.nodes)]
+        ids = [node.get(choices.id_from or "", index) for index, node in enumerate(nameless)]
     for index, (id, node) in enumerate(zip(ids, listed.nodes, strict=True)):
         if id is None:
             raise GraphFileError(f"/nodes/{index} has no 'id'.")
@@ -29,7 +30,7 @@ def read(data: bytes, choices: Choices) -> Document:
 
     ends = [end for edge in listed.edges for end in edge.ends if not is_blank(end)]
     if nameless and not choices.id_from and choices.endpoints != "positions":
-        check_nameless([node.attributes for node in listed.nodes], ends)
+        check_nameless(nameless, ends)
     if positions := choices.endpoints == "positions":
         check_positions(ends, len(ids))
     elif choices.endpoints is None:
@@ -53,6 +54,10 @@ def read(data: bytes, choices: Choices) -> Document:
             link.key = key if type(key) is int else as_id(key, pointer)
         document.links.append(link)
     return document
+
+
+def _flat(attributes: Attributes) -> Attributes:
+    return attributes | nested if isinstance(nested := attributes.get(NESTED), dict) else attributes
 
 
 def _parsed(data: bytes) -> Any:

@@ -39,6 +39,8 @@ def graph_of(document: Document, choices: Choices) -> Graph:
                 f"Two different edges have the id {brief(link.id)}. Give each its own, or pass --edge-ids ignore."
             )
 
+    if choices.edge_ids == "ignore" and any(link.id and "id" not in link.attributes for link in document.links):
+        document.dropped.add("the edges' ids")
     if document.dropped:
         graph.notes.append(f"Not imported: {'; '.join(sorted(document.dropped))}.")
     if missing:
@@ -69,6 +71,10 @@ def _add_nodes(
                 raise GraphFileError(f"Two different nodes have the id {brief(own_id)}. Give each its own.")
         if not _add(graph.nodes, id, Node(list(dict.fromkeys(labels)), properties)):
             raise GraphFileError(f"Two different nodes have the id {brief(id)}. Give each its own.")
+    if merged := [id for id, uses in Counter(renamed.values()).items() if uses > 1]:
+        graph.notes.append(f"Nodes that share their {id_from!r} become one: {len(merged):,} ({some(merged)}).")
+    if not document.numbered and any(own_id != id for own_id, id in renamed.items()):
+        document.dropped.add("the nodes' own ids")
     return renamed
 
 
