@@ -39,8 +39,8 @@ x-service: &service
     SYNCLEDGER_CORS_ORIGINS:
     SYNCLEDGER_MCP:
     SYNCLEDGER_MCP_SCOPES:
-    # Foundation's service is reached over plain HTTP, on a network that only these containers share.
-    SYNCLEDGER_PRIVATE_NETWORK: ${SYNCLEDGER_PRIVATE_NETWORK:-true}
+    SYNCLEDGER_PRIVATE_NETWORK:
+    SYNCLEDGER_POOL_SIZE:
     OTEL_SERVICE_NAME: ${OTEL_SERVICE_NAME:-syncledger}
 
 services:
@@ -100,7 +100,7 @@ services:
     depends_on:
       migrate: { condition: service_completed_successfully }
 
-  # COMPOSE_PROFILES=foundation-service FOUNDATION_SERVICE_URL=http://foundation-service:8001 make up
+  # SYNCLEDGER_PRIVATE_NETWORK=true COMPOSE_PROFILES=foundation-service FOUNDATION_SERVICE_URL=http://foundation-service:8001 make up
   foundation-service:
     <<: *service
     profiles: [foundation-service]

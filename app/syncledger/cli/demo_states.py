@@ -17,7 +17,7 @@ Json = dict[str, Any]
 def stage(project: DemoProject, clusters: Clusters) -> list[Json]:
     desk = _Desk(project)
     desk.decide(desk.propose("Import the service catalogue", "The catalogue, as exported.", *_CATALOGUE), 201)
-    _conflict(desk, clusters.ledger)
+    _conflict(desk, clusters)
     _stale(desk)
     _outage(desk, clusters.foundation)
     desk.decide(desk.note("Payroll runs on the last working day", "payroll", scope="finance"), 202)
@@ -63,15 +63,18 @@ class _Desk:
         self.project.call("operator", "POST", path, expected, body or None)
 
 
-def _conflict(desk: _Desk, ledger: Cluster) -> None:
-    """The ledger forgets a decision that Foundation has applied, and the proposal is reviewed again."""
-    proposal = desk.note("Invoices are kept for ten years", "invoices")
+def _conflict(desk: _Desk, clusters: Clusters) -> None:
+    """The ledger forgets a decision, and the proposal is reviewed again while Foundation is down and cannot tell."""
+    proposal, ledger = desk.note("Invoices are kept for ten years", "invoices"), clusters.ledger
     with _stopped(desk, GRAPH, ledger):
         back_up(ledger.folder)
     desk.decide(proposal, 201)
-    with _stopped(desk, GRAPH, ledger):
-        restore(ledger.folder)
-    desk.decide(proposal, 202)
+    with _stopped(desk, FOUNDATION, clusters.foundation):
+        with _stopped(desk, GRAPH, ledger):
+            restore(ledger.folder)
+        again = desk.decide(proposal, 202)
+    desk.project.call("admin", "POST", "/audits", 200, {"accept": {"reason": "The ledger was restored."}})
+    desk.operate(f"/decisions/{again['id']}/retry", 202)
 
 
 def _stale(desk: _Desk) -> None:
