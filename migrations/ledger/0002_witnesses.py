@@ -27,7 +27,7 @@ def upgrade() -> None:
     op.create_table(
         "holds",
         *_names("project", "store"),
-        sa.Column("token", sa.Uuid(), nullable=False),
+        sa.Column("token", sa.Uuid()),
         sa.Column("surveyed", sa.Boolean(), nullable=False),
         schema="ledger",
     )

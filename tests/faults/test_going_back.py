@@ -1,6 +1,7 @@
 """A store or the ledger loses commits, and nobody tells the service."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psycopg
@@ -8,11 +9,12 @@ import pytest
 
 from tests.commands.terminal import run
 from tests.console.visitors import Visitor, panel
-from tests.faults.scenes import PATIENT, held_on_the_way
+from tests.faults.scenes import PATIENT, held_on_the_way, locked
 from tests.faults.setbacks import SETBACKS, promoted_standby, restored_files
 from tests.support.project import Project, facts, memory, merge, node, record
 from tests.support.remote import THREE, HttpStack, add, for_search, found
 from tests.support.stack import Stack
+from tests.support.standby import query
 from tests.support.stranger import NAME, TOKEN, Stranger
 from tests.support.waiting import eventually
 
@@ -109,9 +111,16 @@ def test_what_was_written_outside_review_counts_too(stack, new_project, lost):
         before = project.get("/registration"), project.memory("m")["state"]
     project.until_behind("foundation")
     project.heal()
+    project.put("", {"scopes": ["default", "new"]}, expect="store_behind")
 
     assert project.audit(repair=True)["findings"] == []
     assert (project.get("/registration"), project.memory("m")["state"], project.get("")["behind"]) == (*before, [])
+
+
+def test_a_lost_candidate_is_noticed_too(stack, project):
+    with restored_files(stack, "foundation"):
+        project.candidate()
+    project.until_behind("foundation")
 
 
 def test_a_call_that_ran_beside_a_lost_one_does_not_hide_it(http):
@@ -143,6 +152,8 @@ def test_a_ledger_that_went_back_takes_no_review(stack, bereft, new_project, set
 
     assert project.reject(proposal, expect="store_behind")["behind"] == ["ledger"]
     project.approve(other, expect="store_behind")
+    project.post(f"/proposals/{proposal['id']}/refresh", by="reviewer", expect="store_behind")
+    project.post("/memories", {"id": "m", "content": 1}, by="proposer", expect="store_behind")
     assert project.get("")["behind"] == ["ledger"]
     assert neighbour.approve(neighbour.proposal())["status"] == "applied"
 
@@ -251,3 +262,30 @@ def test_a_store_that_knows_nothing_of_witnesses_is_inspected_first(stack, http)
         project.audit(repair=True)
         project.until(second, status="applied")
         assert stranger.applied == ['{"n":1}', '{"n":2}']
+
+
+def test_two_repairs_at_once_replay_in_order_all_the_same(stack, project):
+    ids = [f"m{n}" for n in range(12)]
+    project.apply(*(memory("create", id, content=1) for id in ids))
+    with restored_files(stack, "foundation"):
+        for id in ids:
+            project.archive(id)
+            project.apply(memory("restore", id))
+    project.heal()
+
+    def repair():
+        return project.post("/audits", {"repair": True}, by="operator", expect=None).get("code")
+
+    with ThreadPoolExecutor(2) as threads:
+        with locked(project, "foundation.memories") as waiters:
+            first = threads.submit(repair)
+            eventually(waiters)
+            token = holder_of_the_hold(project)
+            second = threads.submit(repair)
+            eventually(lambda: holder_of_the_hold(project) != token)
+        assert (first.result(), second.result()) == ("repair_taken_over", None)
+    assert project.ids("/memories", state="active") == sorted(ids)
+
+
+def holder_of_the_hold(project):
+    return query(project.stack.store_urls["ledger"], f"SELECT token FROM ledger.holds WHERE project = '{project.id}'")

@@ -46,6 +46,26 @@ def test_of_two_proposals_that_replace_one_memory_only_one_is_written(project, h
     assert project.ids("/graphs/default/nodes") == project.ids("/memories", state="active")
 
 
+def test_many_rivals_in_one_batch(project):
+    project.untroubled = True
+    rivals = [
+        project.propose(node(f"{id}{n}"), memory("create", f"m{n}", content=id)) for n in range(60) for id in "ab"
+    ]
+    assert [each["decision"]["status"] for each in project.approve_all(rivals)] == ["applied", "stale"] * 60
+
+
+def test_a_refusal_that_is_foreseen_under_a_lease_ends_the_decision(new_project):
+    project = new_project(authorities=["foundation", "graph"], policy={"mode": "executor"})
+    queued = project.approve(project.propose(merge("a", x=1), memory("create", "m", content=1)), expect=202)
+    arm(project, "foundation", "fail_before", skip=1)
+    project.act("reconcile", project.retry(queued, expect=202), expect=202)
+    project.retry(project.approve(project.propose(merge("a", x=2)), expect=202))
+
+    assert project.retry(queued, expect=202)["status"] == "stale"
+    assert project.retry(queued, expect=None) and project.decision(queued)["final"]
+    project.memory("m", expect=404)
+
+
 def test_a_retry_that_would_be_the_first_write_asks_too(project):
     project.apply(memory("create", "m", content=1))
     proposal = project.propose(node("a"), memory("archive", "m"))

@@ -2,12 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.faults.scenes import PATIENT, locked, review_beside_a_lock
 from tests.support.project import Project, memory, node
 from tests.support.remote import HttpStack
 from tests.support.stack import Stack
+from tests.support.streams import listening
 from tests.support.waiting import eventually
 
 # With deadlines of a minute, a test in which the second project waited for the lock would run out of time.
@@ -48,9 +50,20 @@ def test_an_executor_goes_on_with_other_projects(new_project):
 
 def test_calls_that_wait_for_a_lock_cannot_take_every_connection(new_project):
     stuck, free = new_project(), new_project()
-    stuck.apply(memory("create", "m", content=1))
-    with ThreadPoolExecutor(20) as threads, locked(stuck, "foundation.memories") as waiters:
-        archivals = [threads.submit(stuck.archive, "m") for _ in range(20)]
-        eventually(waiters)
-        free.approve(free.proposal())
-        assert not any(each.done() for each in archivals)
+    paths = [f"/proposals/{stuck.proposal()['id']}/withdraw" for _ in range(20)]
+    with ThreadPoolExecutor(20) as threads, locked(stuck, "ledger.proposals") as waiters:
+        waiting = [threads.submit(stuck.post, path, {"reason": "No."}, by="reviewer") for path in paths]
+        eventually(lambda: waiters() >= 4)
+        for _ in range(10):
+            free.approve(free.proposal())
+        assert (waiters(), any(each.done() for each in waiting)) == (4, False)
+
+
+def test_a_locked_project_stops_no_other_stream(new_project):
+    stuck, free = new_project(), new_project()
+    with listening(stuck), listening(free) as listener, psycopg.connect(stuck.stack.store_urls["ledger"]) as holder:
+        holder.execute("SELECT FROM ledger.projects WHERE id = %s FOR UPDATE", [stuck.id])
+        for _ in range(3):
+            stuck.proposal()
+            filed = free.proposal()
+            assert listener.take(1)[0]["data"] == {"proposal_id": filed["id"]}

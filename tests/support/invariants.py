@@ -294,7 +294,9 @@ def _no_needless_half(stores, circumstances):
         if (authority, record.state) != ("foundation", "stale") or not (graph and graph.state == "applied"):
             continue
         started, refused = (_time(record.history[0].get(name)) for name in ("started_at", "receipt_observed_at"))
-        if record.attempts > 1 or not refused or refused - decision.decided_at > soon:
+        if not circumstances.untroubled and (
+            record.attempts > 1 or not refused or refused - decision.decided_at > soon
+        ):
             continue
         named = {each["memory_id"] for each in stores.operations(decision_id, authority)}
         outside_review = (each.at for each in stores.transitions if each.memory_id in named and not each.replay_id)

@@ -196,5 +196,5 @@ class Project:
 
 
 def new_http():
-    # The server drops idle connections after five seconds; reusing one at that moment would be a race.
+    # The example's server drops idle connections after five seconds; reusing one at that moment would be a race.
     return httpx.Client(timeout=60, trust_env=False, limits=httpx.Limits(max_connections=None, keepalive_expiry=2))

@@ -76,10 +76,6 @@ class ReceiptTable:
         await write(tx, {self.save: [each for each in holdings if each.receipt is None]})
         return [Confirmed(each.receipt) if each.receipt else Fenced(each.fence) for each in holdings]
 
-    async def require(self, tx: Transaction, witnesses: Sequence[Witness]) -> None:
-        if unmet(witnesses, await self.find.all(tx, keys=keys_of(map(key_of, witnesses)))):
-            raise StoreBehind
-
     async def mark(self, tx: Transaction, marking: Marking) -> None:
         await self.settle(tx, [ticket_for(marking)])
 

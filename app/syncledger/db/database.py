@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from syncledger.db.durability import PRECAUTIONS, Server, commit, server_in, standby_is_gone
 from syncledger.db.failures import Cause, StoreFailure, cause_of
 from syncledger.db.pool import POOL_SIZE, Pool, driver_of, empty_pool, start
+from syncledger.db.slots import Slots, working_for
 
 Transaction = AsyncConnection
 _IMPATIENCE = "; SET LOCAL lock_timeout = '200ms'"
@@ -42,14 +43,15 @@ class Database:
         self._standby_in_doubt = True
         self._foreign_schema = False
         self._outage: Cause | None = None  # as last logged
+        self._slots = Slots(pool_size // 2)
         self._pool = Pool(url, timeout, pool_size)
 
     def begin(self, deadline: float | None = None, impatient: bool = False) -> AbstractAsyncContextManager[Transaction]:
         """Commits when the block ends. An `impatient` transaction fails rather than wait long for a lock."""
         self._require_schema()
-        return self._transaction(
-            "BEGIN ISOLATION LEVEL READ COMMITTED" + _IMPATIENCE * impatient, deadline, writes=True
-        )
+        deadline = deadline or deadline_in(self.timeout)
+        opening = self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED" + _IMPATIENCE * impatient, deadline, True)
+        return self._in_a_slot(project, deadline, opening) if (project := working_for.get()) else opening
 
     def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """One snapshot for the whole block."""
@@ -104,6 +106,16 @@ class Database:
     def _require_schema(self) -> None:
         if self._foreign_schema:
             raise StoreFailure(self.name, Cause.SCHEMA)
+
+    @asynccontextmanager
+    async def _in_a_slot(
+        self, project: str, deadline: float, opening: AbstractAsyncContextManager[Transaction]
+    ) -> AsyncIterator[Transaction]:
+        async with self._slots.one(project, deadline) as got:
+            if not got:
+                raise StoreFailure(self.name, Cause.DEADLINE)
+            async with opening as tx:
+                yield tx
 
     @asynccontextmanager
     async def _transaction(self, begin: str, deadline: float | None, writes: bool) -> AsyncIterator[Transaction]:

@@ -148,8 +148,8 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @property
     def untouched(self) -> bool:
-        """No store has any of it, and none can get it without another attempt."""
-        return all(record.effect == "not_committed" for record in self.records)
+        """No store has its change, and none can get it without another attempt."""
+        return not self.applied_in and all(record.effect != "unknown" for record in self.records)
 
     @property
     def compensable(self) -> bool:

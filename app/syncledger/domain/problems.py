@@ -100,6 +100,11 @@ class StoreBehind(Problem):
     detail = "A store has lost commits of this project, as after a restore or a failover. Run an audit with repair."
 
 
+class RepairTakenOver(Problem):
+    status, code = 409, "repair_taken_over"
+    detail = "Another repair of this project began meanwhile, and goes on from where this one stopped."
+
+
 class NotExhausted(Problem):
     status, code = 409, "not_exhausted"
     detail = "Only a decision that has spent all its attempts without effect can be reopened. See its next_actions."

@@ -36,6 +36,7 @@ class Starting(Struct, frozen=True):
     incarnation: str
     last: Comparison | None
     oldest_witness: datetime | None
+    most_decisions: int
 
 
 def _due() -> Select[Any]:
@@ -54,6 +55,7 @@ _SAVE = Insert(comparisons, existing="replace")
 _STARTING = Query(
     select(
         INCARNATION.label("incarnation"),
+        literal_column("(SELECT last_value FROM ledger.decision_sequence)").label("most_decisions"),
         as_object(select(comparisons).where(matching(comparisons, "project", "authority"))).label("last"),
         select(func.min(witnesses.c.applied_at))
         .where(matching(witnesses, "project", "authority"))

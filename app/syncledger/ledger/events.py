@@ -53,7 +53,8 @@ class End(Struct, frozen=True):
 _MOST = bindparam("most", type_=Integer)
 _UNNUMBERED = events.c.position == literal_column("0")
 _ANY_UNNUMBERED = select(exists().where(matching(events, "project"), _UNNUMBERED))
-_LOCK_NUMBERING = select(projects.c.id).where(projects.c.id == bindparam("project")).with_for_update(key_share=True)
+_PROJECT = select(projects.c.id).where(projects.c.id == bindparam("project"))
+_LOCK_NUMBERING = {wait: _PROJECT.with_for_update(key_share=True, skip_locked=not wait) for wait in (True, False)}
 _FOLLOWING = Query(
     select(events)
     .where(matching(events, "project"), events.c.position > bindparam("after", type_=BigInteger))
@@ -96,14 +97,15 @@ async def ends(ledger: Database, projects: Sequence[str]) -> list[End]:
         return await _ENDS.all(tx, projects=projects)
 
 
-async def following(ledger: Database, project: str, after: Cursor, most: int) -> list[Event]:
+async def following(ledger: Database, project: str, after: Cursor, most: int, wait: bool = True) -> list[Event]:
+    """Without `wait`, it numbers nothing while somebody else holds the project."""
     async with ledger.read() as tx:
         found = await _after(tx, project, after, most)
         if len(found) == most or not await tx.scalar(_ANY_UNNUMBERED, {"project": project}):
             return found
     async with ledger.begin() as tx:
-        await tx.execute(_LOCK_NUMBERING, {"project": project})
-        await tx.execute(_NUMBER, {"of": project, "most": most})
+        if await tx.scalar(_LOCK_NUMBERING[wait], {"project": project}):
+            await tx.execute(_NUMBER, {"of": project, "most": most})
         return await _after(tx, project, after, most)
 
 

@@ -14,6 +14,7 @@ from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain.access import SYSTEM
 from syncledger.domain.events import event
 from syncledger.domain.limits import PAGE_ITEMS
+from syncledger.domain.problems import RepairTakenOver
 from syncledger.domain.values import new_id
 from syncledger.domain.witnesses import LEDGER, Expectation, Marking, Witness
 from syncledger.ledger import events
@@ -97,19 +98,33 @@ async def place_for(tx: Transaction, missing: Collection[Witness]) -> None:
 
 
 async def place(tx: Transaction, project: str, store: str) -> None:
-    new = insert(holds).values(project=project, store=store, token=new_id(), surveyed=store == LEDGER)
+    new = insert(holds).values(project=project, store=store, surveyed=store == LEDGER)
     if await tx.scalar(new.on_conflict_do_nothing().returning(holds.c.store)):
         await events.add(tx, event(project, "store.behind", SYSTEM, store=store))
 
 
-async def take_over(tx: Transaction, project: str, token: str) -> list[str]:
-    """For a repair: the stores that are held."""
-    return list(await tx.scalars(update(holds).filter_by(project=project).values(token=token).returning(holds.c.store)))
+async def tokens(tx: Transaction, project: str) -> dict[str, str | None]:
+    """For each store that is held."""
+    return dict(
+        (await tx.execute(select(holds.c.store, holds.c.token).filter_by(project=project).with_for_update())).all()
+    )
 
 
-async def lift(tx: Transaction, project: str, store: str, token: str, by: str) -> None:
-    if await tx.scalar(delete(holds).filter_by(project=project, store=store, token=token).returning(holds.c.store)):
-        await events.add(tx, event(project, "store.repaired", by, store=store))
+async def take_over(tx: Transaction, project: str, token: str) -> dict[str, str | None]:
+    """Returns the tokens that it replaces."""
+    before = await tokens(tx, project)
+    await tx.execute(update(holds).filter_by(project=project).where(holds.c.store.in_(before)).values(token=token))
+    return before
+
+
+async def require_token(tx: Transaction, project: str, store: str, token: str) -> None:
+    if (await tokens(tx, project)).get(store) != token:
+        raise RepairTakenOver
+
+
+async def lift(tx: Transaction, project: str, store: str, by: str) -> None:
+    await tx.execute(delete(holds).filter_by(project=project, store=store))
+    await events.add(tx, event(project, "store.repaired", by, store=store))
 
 
 async def unsurveyed(tx: Transaction, store: str) -> list[str]:

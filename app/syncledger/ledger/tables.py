@@ -226,9 +226,9 @@ witnesses = Table(
     Column("applied_at", Time),
 )
 
-# The stores that went back. Only the repair that set a hold's token may end it.
+# The stores that went back. Only the repair that set a hold's token may replay into the store, or end the hold.
 holds = Table(
-    "holds", metadata, key("project", Name), key("store", Name), required("token", Id), required("surveyed", Boolean)
+    "holds", metadata, key("project", Name), key("store", Name), Column("token", Id), required("surveyed", Boolean)
 )
 
 # When each store was last searched for receipts that the ledger has lost; see ledger/comparisons.py.

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 
 from syncledger.db.database import Database, deadline_in, passed
+from syncledger.db.slots import working_for
 from syncledger.domain.access import SYSTEM
 from syncledger.domain.decisions import Decision, DecisionKey
 from syncledger.domain.projects import BUNDLED, FOUNDATION, GRAPH
@@ -65,6 +66,7 @@ class Loop(ABC):
         await asyncio.wait([stopped, *self._busy.values()])
 
     async def _do_all(self, project: str, taken: list[tuple[Chore, chores.Due]]) -> None:
+        working_for.set(project)
         with surviving():
             for chore, run in groupby(taken, lambda each: each[0]):
                 await self._do(chore, [due for _, due in run])

@@ -8,8 +8,9 @@ from itertools import islice
 
 from syncledger.db.database import Database, Transaction, deadline_in
 from syncledger.db.failures import TooMuchTogether, isolating
+from syncledger.db.slots import Slots
 from syncledger.domain import limits
-from syncledger.workflow.neighbours import Slots, by_project
+from syncledger.workflow.neighbours import by_project
 
 # Weights are in small decisions. Anything heavier than this runs beside the queue, so that it cannot hold it up.
 HEAVY = 100

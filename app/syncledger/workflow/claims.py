@@ -23,6 +23,7 @@ class Claim:
     changes: Mapping[str, Raw]  # by authority
     expected: Expectation
     outcomes: list[Outcome] = field(default_factory=list)
+    superseded: list[Witness] = field(default_factory=list)  # by its receipts
     halted: bool = False  # the rest of its attempts are given back
     foreseen: tuple[int, Refused] | None = None  # a later store's refusal, by the position of its record
 
@@ -35,18 +36,10 @@ class Claim:
     def worth_checking(self) -> list[SyncRecord]:
         """The changes that could be refused after another was written. A lease has already checked Foundation's."""
         records = self.decision.records
-        if any(each.in_doubt or each.state == "applied" for each in records if each.step == "change"):
+        if self.decision.applied_in or any(each.in_doubt for each in records):
             return []
         later = [each for each in self.records if each.step == "change"][1:]
         return [each for each in later if each.authority != records[0].authority]
-
-    @property
-    def superseded(self) -> list[Witness]:
-        ended = zip(self.records, self.outcomes, strict=False)
-        followed = {
-            record.authority for record, each in ended if isinstance(each, Confirmed) and each.follows_witnesses
-        }
-        return [each for each in self.expected.witnesses if each.authority in followed]
 
     def conclude(self, decision: Decision) -> Decision:
         never_sent = [None] * (len(self.records) - len(self.outcomes))

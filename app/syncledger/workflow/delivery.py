@@ -17,6 +17,7 @@ from syncledger.authorities.interface import Delivery, Ticket
 from syncledger.authorities.store import turned_away
 from syncledger.db.database import deadline_in, passed
 from syncledger.db.failures import StoreFailure
+from syncledger.db.slots import working_for
 from syncledger.domain import progress
 from syncledger.domain.attempts import name_of
 from syncledger.domain.decisions import Decision, DecisionKey
@@ -96,6 +97,7 @@ class Courier:
             return self.claimed(decision, by, started) if only_if(decision) and not moved_up else decision
 
         async def claim_and_send(project: str, own: list[Decision]) -> None:
+            working_for.set(project)
             for before, after in await self.records.amend([Amendment(decision, claim, by) for decision in own]):
                 known = expected.get(project, Expectation(project))
                 claims[after.key] = Claim(after, by, _newly_claimed(before, after), bodies[after.key], known)
@@ -192,26 +194,31 @@ class Courier:
     async def _call(self, name: str, claims: Sequence[Claim], when_down: WhenDown, deadline: float) -> None:
         outage = self._outage(name) if when_down is WhenDown.COUNT_UNSENT or name not in self.links else None
         expected = outage or await self._cleared(claims[-1].expected, name, deadline)
+        witnesses: tuple[Witness, ...] = ()
         if isinstance(expected, NotSent):
             outcomes: Sequence[Outcome] = [expected] * len(claims)
+            behind = is_behind(expected)
         else:
-            witnesses, deliveries = expected.of(name), []
-            for claim in claims:
-                claim.expected, record = expected, claim.records[len(claim.outcomes)]
-                deliveries.append(
-                    delivery_of(claim.decision, record, claim.changes[name], record.last_number, witnesses)
-                )
+            witnesses = expected.of(name)
+            deliveries = [
+                delivery_of(claim.decision, record, claim.changes[name], record.last_number, witnesses)
+                for claim in claims
+                if (record := claim.next_record)
+            ]
             outcomes = await self.links[name].apply(deliveries, (claim.decision.size for claim in claims), deadline)
-            if any(map(is_behind, outcomes)):
-                with suppress(StoreFailure):  # then the next write, or the watcher, notices again
-                    await self.holds.look(name, witnesses)
+            behind = any(map(is_behind, outcomes))
+            with suppress(StoreFailure):  # then the next write, or the watcher, notices again
+                # A store that says so untruly spends the attempt, or we would ask it again for ever.
+                behind = behind and bool(await self.holds.look(name, witnesses))
         ended = defaultdict(list)
         for claim, outcome in zip(claims, outcomes, strict=True):
-            if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:
-                outcome = Unknown("The store answered with a receipt for another decision.")
-            if is_behind(outcome):
+            if behind and is_behind(outcome):
                 claim.halted = True
                 continue
+            if isinstance(outcome, Confirmed) and outcome.receipt.decision_fingerprint != claim.decision.fingerprint:
+                outcome = Unknown("The store answered with a receipt for another decision.")
+            if isinstance(outcome, Confirmed) and outcome.follows_witnesses:
+                claim.superseded += witnesses
             claim.outcomes.append(outcome)
             ended[name_of(outcome)].append(claim.decision.id)
         for how, ids in ended.items():

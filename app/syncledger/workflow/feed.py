@@ -122,10 +122,10 @@ class Feed:
             if end.position == channel.cursor.position and not end.more:
                 continue
             try:
-                found = await events.following(self._ledger, end.project, channel.cursor, PAGE_ITEMS)
+                found = await events.following(self._ledger, end.project, channel.cursor, PAGE_ITEMS, wait=False)
                 if end.position - PAGE_ITEMS > channel.cursor.position:  # listeners fetch what is older themselves
                     found = await events.following(
-                        self._ledger, end.project, Cursor(end.position - PAGE_ITEMS), PAGE_ITEMS
+                        self._ledger, end.project, Cursor(end.position - PAGE_ITEMS), PAGE_ITEMS, wait=False
                     )
             except LostCursor:
                 # The ledger went back. Each listener learns on its return whether its own cursor still holds.

@@ -1,6 +1,7 @@
 """Finds out whether a store, or the ledger, went back, and if so holds the project until it is repaired."""
 
 import asyncio
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextvars import Context
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ from syncledger.db.failures import StoreFailure
 from syncledger.domain.decisions import Decision
 from syncledger.domain.outcomes import Receipt
 from syncledger.domain.problems import StoreBehind
-from syncledger.domain.projects import FOUNDATION
+from syncledger.domain.projects import BUNDLED, FOUNDATION
 from syncledger.domain.values import now
 from syncledger.domain.witnesses import LEDGER, Expectation, Witness
 from syncledger.ledger import comparisons, decisions, holds, projects, search
@@ -94,7 +95,8 @@ class Holds:
             made = replace(last, again_at=last.again_at if last.again_at and last.again_at > now() else None)
 
         unknown: list[datetime] = []
-        async for page in pages(authority, partial(self._links[authority].authority.holdings, project, since=since)):
+        listing = partial(self._links[authority].authority.holdings, project, since=since)
+        async for page in pages(authority, listing, math.inf if authority in BUNDLED else start.most_decisions):
             receipts = [each.receipt for each in page if each.receipt and _within(each.applied_at, since, made.cleared)]
             unknown += [
                 each.applied_at for each in await self._unknown(project, authority, receipts) if each.applied_at

@@ -7,29 +7,27 @@ from msgspec.structs import replace
 
 from syncledger.authorities.foundation.memories import Candidate, Memories, Memory
 from syncledger.authorities.foundation.rules import MemoryState
-from syncledger.db.database import Database, deadline_in
+from syncledger.db.database import Database
 from syncledger.db.failures import StoreFailure
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
 from syncledger.domain.access import Actor
 from syncledger.domain.events import event
-from syncledger.domain.problems import NotFound, Overloaded, Problem, StoreBehind
+from syncledger.domain.problems import NotFound, Problem, StoreBehind
 from syncledger.domain.projects import FOUNDATION
 from syncledger.domain.values import new_id, now
-from syncledger.domain.witnesses import Marking, Witness
+from syncledger.domain.witnesses import LEDGER, Marking
 from syncledger.ledger import archivals, events, evidence, holds
 from syncledger.ledger.archivals import Archival
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.failures import already_done
 from syncledger.workflow.holds import Holds
 from syncledger.workflow.link import Link
-from syncledger.workflow.neighbours import Slots
 
 
 class MemoryFiles:
     def __init__(self, ledger: Database, link: Link, memories: Memories, holds: Holds) -> None:
         self._holds = holds
-        self._writing = Slots(2)
         self._ledger = ledger
         self._link = link
         self._memories = memories
@@ -41,8 +39,12 @@ class MemoryFiles:
             citable(candidate.evidence_ids, cited)
         # Sorted, so that citing the same evidence in another order files the same memory.
         candidate = replace(candidate, evidence_ids=tuple(sorted(set(candidate.evidence_ids))))
-        async with self._write(actor.project) as witnesses:
-            return await self._memories.file(actor.project, candidate, once, witnesses)
+        async with self._write(actor.project) as marking:
+            memory = await self._memories.file(actor.project, candidate, once, marking)
+        with already_done():
+            async with self._ledger.begin() as tx:
+                await holds.add_mark(tx, marking)
+        return memory
 
     async def get(self, project: str, id: str) -> Memory:
         with self._link.observing():
@@ -60,8 +62,7 @@ class MemoryFiles:
         async with self._ledger.begin() as tx:
             await archivals.save(tx, archival)
         try:
-            async with self._write(actor.project) as witnesses:
-                marking = Marking.after(witnesses, actor.project, FOUNDATION)
+            async with self._write(actor.project) as marking:
                 memory, at = await self._memories.archive(actor.project, id, archival.id, marking)
         except (StoreFailure, Problem) as error:
             with suppress(StoreFailure):  # the caller needs to hear of the first failure
@@ -83,17 +84,13 @@ class MemoryFiles:
         return memory
 
     @asynccontextmanager
-    async def _write(self, project: str) -> AsyncIterator[tuple[Witness, ...]]:
-        """Gives the witnesses that the write has to carry."""
+    async def _write(self, project: str) -> AsyncIterator[Marking]:
         expected = await self._holds.expectation(project)
-        if FOUNDATION in expected.behind:
-            raise StoreBehind(behind=[FOUNDATION])
+        if behind := sorted(expected.behind & {LEDGER, FOUNDATION}):
+            raise StoreBehind(behind=behind)
         try:
             with self._link.observing():
-                async with self._writing.one(project, deadline_in(self._link.timeout)) as got:
-                    if not got:
-                        raise Overloaded
-                    yield expected.of(FOUNDATION)
+                yield Marking.after(expected.of(FOUNDATION), project, FOUNDATION)
         except StoreBehind:
             await self._holds.look(FOUNDATION, expected.of(FOUNDATION))
             raise StoreBehind(behind=[FOUNDATION]) from None

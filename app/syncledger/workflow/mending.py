@@ -1,5 +1,6 @@
 """Writes what a store has lost back into it. It never invents a change and never deletes."""
 
+import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -14,6 +15,7 @@ from syncledger.authorities.graph.authority import GraphAuthority
 from syncledger.authorities.interface import Ticket
 from syncledger.authorities.pages import pages
 from syncledger.db.database import Database, deadline_in
+from syncledger.db.failures import Cause, StoreFailure
 from syncledger.domain import progress
 from syncledger.domain.access import Actor
 from syncledger.domain.decisions import Decision
@@ -35,11 +37,18 @@ _EVERY_ATTEMPT = 1_000_000
 
 
 class Mender:
-    """Raises `StoreBehind` if a store goes back once more meanwhile."""
+    """For one repair. Raises `StoreBehind` if a store goes back once more meanwhile."""
 
     def __init__(
-        self, ledger: Database, courier: Courier, auditor: Auditor, graph: GraphAuthority, memories: Memories
+        self,
+        ledger: Database,
+        courier: Courier,
+        auditor: Auditor,
+        graph: GraphAuthority,
+        memories: Memories,
+        token: str,
     ) -> None:
+        self._token = token
         self._graph = graph
         self._ledger = ledger
         self._links = courier.links
@@ -84,9 +93,25 @@ class Mender:
     @asynccontextmanager
     async def _marking(self, project: str) -> AsyncIterator[Marking]:
         marking = Marking.after(await self._witnesses(project, FOUNDATION), project, FOUNDATION)
-        yield marking
+        async with self._in_our_turn(project):
+            yield marking
         async with self._ledger.begin() as tx:
             await holds.add_mark(tx, marking)
+
+    async def _our_turn(self, project: str, authority: str) -> float:
+        """The deadline for one write. Two repairs at once could repeat an archival after the replay that undoes it."""
+        deadline = deadline_in(self._courier.timeout)
+        async with self._ledger.begin() as tx:
+            await holds.require_token(tx, project, authority, self._token)
+        return deadline
+
+    @asynccontextmanager
+    async def _in_our_turn(self, project: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout_at(await self._our_turn(project, FOUNDATION)):
+                yield
+        except TimeoutError:
+            raise StoreFailure(FOUNDATION, Cause.DEADLINE) from None
 
     async def _witnesses(self, project: str, authority: str) -> tuple[Witness, ...]:
         return (await self._courier.holds.expectation(project)).of(authority)
@@ -168,7 +193,7 @@ class Mender:
             )
             for (decision, record), body in zip(found, bodies, strict=True)
         ]
-        outcomes = await link.apply(deliveries, map(_size, findings), deadline_in(link.timeout))
+        outcomes = await link.apply(deliveries, map(_size, findings), await self._our_turn(actor.project, name))
         await self._courier.records.amend(
             [
                 Amendment(
@@ -201,7 +226,8 @@ class Mender:
                     if not archival.confirmed:
                         async with self._ledger.begin() as tx:
                             await archivals.save(tx, replace(archival, confirmed=True))
-        await self._memories.expect_archivals(project, again)
+        async with self._in_our_turn(project):
+            await self._memories.expect_archivals(project, again)
         return [*replays, *again.values()]
 
     async def _records(self, project: str, findings: Sequence[Finding]) -> list[tuple[Decision, SyncRecord]]:

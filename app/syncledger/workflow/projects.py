@@ -9,6 +9,7 @@ from syncledger.authorities.foundation.memories import Memories
 from syncledger.authorities.foundation.rules import Registration
 from syncledger.db.database import Database
 from syncledger.db.paging import Page, Paging
+from syncledger.db.slots import working_for
 from syncledger.domain.access import ALL_PROJECTS, Actor, Caller, Role
 from syncledger.domain.events import event
 from syncledger.domain.problems import NotFound, refuse_if_any
@@ -33,6 +34,7 @@ class Projects:
 
     async def actor(self, caller: Caller, project: str, *roles: Role) -> Actor:
         actor = caller.within(project)
+        working_for.set(project)
         if project != ALL_PROJECTS and project not in await self._recent.covering(project):
             # Another replica may have created it since that answer.
             self._recent.forget(project)
@@ -68,6 +70,7 @@ class Projects:
     ) -> bool:
         """Creates the project, or changes what is given. Says whether it was created."""
         by = caller.within(id).require(Role.ADMIN).subject
+        working_for.set(id)
         refuse_if_any(
             (f"/authorities/{index}", f"Unknown authority. This service has: {', '.join(self._links)}.")
             for index, name in enumerate(authorities or ())
@@ -82,6 +85,9 @@ class Projects:
         rescoped = existing is not None and wanted.scopes != existing.scopes
         marking, active = Marking.after((), id, FOUNDATION), None
         if FOUNDATION in (authorities or so_far or new.authorities) and (rescoped or FOUNDATION not in so_far):
+            if existing:  # a Foundation that went back may have forgotten a revocation
+                expected = await self._holds.require_current(id, [FOUNDATION])
+                marking = Marking.after(expected.of(FOUNDATION), id, FOUNDATION)
             with self._links[FOUNDATION].observing():
                 # Foundation may know the project from before, and have revoked it.
                 active = await self._memories.register(wanted, marking, keep_revoked=True)

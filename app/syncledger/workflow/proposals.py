@@ -33,6 +33,7 @@ from syncledger.telemetry.calls import observed_call
 from syncledger.workflow.batcher import OPERATIONS_PER_WEIGHT, SharedTransaction, weight_of
 from syncledger.workflow.evidence import citable
 from syncledger.workflow.failures import as_problem
+from syncledger.workflow.holds import Holds
 from syncledger.workflow.link import Link
 
 # A filing reads larger elements alone, once it knows how much they hold together.
@@ -72,7 +73,10 @@ class Filed:
 
 
 class Proposals:
-    def __init__(self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories) -> None:
+    def __init__(
+        self, ledger: Database, links: Mapping[str, Link], graphs: GraphReader, memories: Memories, holds: Holds
+    ) -> None:
+        self._holds = holds
         self._ledger = ledger
         self._links = links
         self._graphs = graphs
@@ -120,6 +124,7 @@ class Proposals:
         return await self._filings.one(draft.project, Filing(proposal, changes, by, once), weight_of(proposal.size))
 
     async def refresh(self, actor: Actor, id: str, once: Once | None) -> Filed:
+        await self._holds.require_whole_ledger(actor.project)
         async with self._ledger.read() as tx:
             filed = await _filed(tx, actor.project, id)
             original = _own_or_reviewable(actor, filed.proposal)
@@ -146,6 +151,7 @@ class Proposals:
         return results
 
     async def withdraw(self, actor: Actor, id: str, reason: str) -> Filed:
+        await self._holds.require_whole_ledger(actor.project)
         async with self._ledger.begin() as tx:
             proposal = await proposals.find(tx, actor.project, id, lock=True)
             if proposal is None:

@@ -1,7 +1,8 @@
 """The course of a repair: hold what went back, audit, mend, audit again, and end the holds."""
 
+import asyncio
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,8 +42,9 @@ class Repaired:
 
 
 class Repairs:
-    def __init__(self, ledger: Database, courier: Courier, auditor: Auditor, mender: Mender) -> None:
+    def __init__(self, ledger: Database, courier: Courier, auditor: Auditor, mender: Callable[[str], Mender]) -> None:
         self._ledger = ledger
+        self._timeout = courier.timeout
         self._links = courier.links
         self._holds = courier.holds
         self._records = courier.records
@@ -52,9 +54,10 @@ class Repairs:
     async def repair(self, actor: Actor, replay: bool = True, accept_reason: str | None = None) -> Repaired:
         """With `accept_reason`, whatever is still lost afterwards is given up."""
         found: dict[Finding, None] = {}
+        token = new_id()
         for _ in range(ROUNDS):
             try:
-                left, accepted = await self._round(actor, replay, accept_reason, found)
+                left, accepted = await self._round(actor, token, replay, accept_reason, found)
             except StoreBehind:
                 continue
             except StoreFailure as failure:
@@ -75,9 +78,9 @@ class Repairs:
             )
 
     async def _round(
-        self, actor: Actor, replay: bool, accept_reason: str | None, found: dict[Finding, None]
+        self, actor: Actor, token: str, replay: bool, accept_reason: str | None, found: dict[Finding, None]
     ) -> tuple[Audit, list[Finding]]:
-        project, token = actor.project, new_id()
+        project = actor.project
         cleared = await self._look_at_every_store(project)
         held = await self._start_afresh(project, token)
         after = before = await self._auditor.audit(project)
@@ -88,7 +91,7 @@ class Repairs:
             each for each in before.findings if each.kind not in REPLAYABLE or (replay and each.id not in before.losses)
         ]
         await self._require_held(project, {each.authority for each in work if each.kind in REPLAYABLE}.difference(held))
-        hopeless = await self._mender.mend(actor, work)
+        hopeless = await self._mender(token).mend(actor, work)
         if work:
             after = await self._auditor.audit(project)
         owed = [
@@ -102,6 +105,8 @@ class Repairs:
         await self._close_decided(project, before.findings)
         async with self._ledger.begin() as tx:
             await projects.lock(tx, project)
+            for store in held:
+                await holds.require_token(tx, project, store, token)
             await holds.save_losses(tx, project, {each.id for each in lost}, accepted=bool(accept_reason))
             if accept_reason and lost:
                 await events.add(
@@ -110,7 +115,7 @@ class Repairs:
             for comparison in cleared if LEDGER in held else ():
                 await comparisons.save(tx, comparison)
             for store in sorted(set(held) - still_behind):
-                await holds.lift(tx, project, store, token, actor.subject)
+                await holds.lift(tx, project, store, actor.subject)
         accepted = lost if accept_reason else []
         if accepted:
             after = await self._auditor.audit(project)
@@ -130,6 +135,8 @@ class Repairs:
         """In each store that is held, a new mark replaces the lost witnesses. Returns those stores."""
         async with self._ledger.begin() as tx:
             held = await holds.take_over(tx, project, token)
+        if set(held.values()) - {None, token}:
+            await asyncio.sleep(self._timeout)  # the other repair starts no further write, but may have one under way
         expected = await self._holds.expectation(project)
         for name in sorted(self._links.keys() & held):
             link, marking = self._links[name], Marking.after((), project, name)
@@ -138,7 +145,7 @@ class Repairs:
             missing = await link.authority.missing(expected.of(name))
             async with self._ledger.begin() as tx:
                 await write(tx, holds.replacing(missing, [marking.mark]))
-        return held
+        return list(held)
 
     async def _require_held(self, project: str, unheld: Collection[str]) -> None:
         """A loss that no witness showed. Nothing else may be written to the store while it is replayed."""

@@ -22,8 +22,9 @@ from syncledger.workflow.freezing import Freezing, NotYet, Patience, freeze_batc
 # More than this could not be delivered within their deadlines, and would only spend attempts.
 MOST_UNDER_WAY = 4 * limits.BATCH_ITEMS
 PART = HEAVY
-# In seconds: how long a request waits for decisions on the same memory, and how often it looks at another's.
+# In seconds: how long a review waits for a decision on the same memory, and how often it looks at another's.
 MOST_PATIENCE, PAUSE_FOR_OTHERS = 2.0, 0.02
+TIMEOUTS_OF_PATIENCE = 4  # for all the reviews of a request together
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +62,14 @@ class Reviews:
     async def _review(self, reviews: Sequence[Review]) -> list[Reviewed | Problem]:
         """In parts, so that all the stores work at once. Their queues keep the parts in order."""
         project, timeout = reviews[0].actor.project, self._courier.timeout
-        patience, patient_until = Patience(), deadline_in(min(timeout / 2, MOST_PATIENCE))
+        patience, longest_wait, size = Patience(), min(timeout / 2, MOST_PATIENCE), PART
+        patient_until, at_the_latest = deadline_in(longest_wait), deadline_in(TIMEOUTS_OF_PATIENCE * timeout)
         frozen: dict[int, Freezing | Exception] = {}
         sending: list[asyncio.Task[list[Claim]]] = []
         sent: list[Claim] = []
-        while part := list(islice((index for index in range(len(reviews)) if index not in frozen), PART)):
+        while part := list(islice((index for index in range(len(reviews)) if index not in frozen), size)):
             deadline = deadline_in(timeout)
-            patience.for_earlier_decisions = not passed(patient_until)
+            patience.for_earlier_decisions = not passed(min(patient_until, at_the_latest))
             results = await self._freezer.each(project, [(reviews[index], patience) for index in part])
             frozen |= {
                 index: each for index, each in zip(part, results, strict=True) if each and not isinstance(each, NotYet)
@@ -85,6 +87,9 @@ class Reviews:
                 sent += await self._send(claims, deadline)
             else:
                 sending.append(asyncio.create_task(self._send(claims, deadline)))
+            size = min(2 * len(claims) + 2, PART) if not_yet and claims else PART  # or each turn would read them all
+            if claims:
+                patient_until = deadline_in(longest_wait)
             if not_yet and not_yet.to_compare:
                 await self._courier.holds.compare_those_up(project, not_yet.to_compare)
                 patience.for_comparisons = False

@@ -4,6 +4,7 @@ import asyncio
 import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from syncledger.authorities.foundation import tables as foundation_tables
 from syncledger.authorities.foundation.authority import FoundationAuthority
@@ -86,7 +87,7 @@ class Service:
         self.graphs = observed(GRAPH, GraphReader(graph))
         self.evidence = EvidenceFiles(ledger)
         self.memories = MemoryFiles(ledger, links[FOUNDATION], memories, holds)
-        self.proposals = Proposals(ledger, links, self.graphs, memories)
+        self.proposals = Proposals(ledger, links, self.graphs, memories, holds)
         self.previews = Previews(ledger, links, self.graphs, memories)
         self.reviews = Reviews(ledger, courier)
         self.decisions = Decisions(ledger, courier)
@@ -94,7 +95,7 @@ class Service:
         self.recoveries = Recoveries(ledger, links, courier)
         self.auditor = Auditor(ledger, links, graph_authority, memories)
         self.repairs = Repairs(
-            ledger, courier, self.auditor, Mender(ledger, courier, self.auditor, graph_authority, memories)
+            ledger, courier, self.auditor, partial(Mender, ledger, courier, self.auditor, graph_authority, memories)
         )
         self._watchers = [Watcher(ledger, link, holds, self.auditor, self.repairs) for link in links.values()]
         self.testimonies = Testimonies(ledger, links, courier.records)

@@ -17,7 +17,7 @@ from syncledger.api.views.operations import (
 )
 from syncledger.db.paging import Page
 from syncledger.domain.access import Role
-from syncledger.domain.problems import AuthorityUnavailable, Forbidden, StoreBehind
+from syncledger.domain.problems import AuthorityUnavailable, Forbidden, RepairTakenOver, StoreBehind
 from syncledger.workflow.recovery import Selection
 
 routes = router("operations", "/v1")
@@ -48,7 +48,7 @@ async def recover_projects(call: OperatorCall, body: RecoveryBody | None = None)
     return await _recover(call, await call.service.projects.where(call.caller, role), body or RecoveryBody())
 
 
-@routes.post("/projects/{project}/audits", openapi_extra=refusing(AuthorityUnavailable, StoreBehind))
+@routes.post("/projects/{project}/audits", openapi_extra=refusing(AuthorityUnavailable, StoreBehind, RepairTakenOver))
 async def audit_project(call: Call, actor: Operator, body: AuditBody | None = None) -> Reply[AuditView]:
     """Compares the ledger with each authority. `repair` and `accept` are for a project with a store `behind`."""
     if body and (body.repair or body.accept):

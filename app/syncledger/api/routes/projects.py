@@ -16,7 +16,7 @@ from syncledger.api.views.projects import (
     project_view,
     registration_view,
 )
-from syncledger.domain.problems import AuthorityUnavailable
+from syncledger.domain.problems import AuthorityUnavailable, StoreBehind
 from syncledger.workflow.failures import already_done
 
 routes = router("projects", "/v1")
@@ -42,7 +42,9 @@ async def get_project(call: Call, actor: Viewer) -> Reply[ProjectView]:
 
 
 @routes.put(
-    "/projects/{project}", responses={201: {"model": ProjectView, "description": "Created."}}, openapi_extra=_DOWN
+    "/projects/{project}",
+    responses={201: {"model": ProjectView, "description": "Created."}},
+    openapi_extra=refusing(AuthorityUnavailable, StoreBehind),
 )
 async def put_project(call: AdminCall, project: Slug, body: ProjectBody | None = None) -> Reply[ProjectView]:
     """An instance admin creates a project; its admin changes it. What is left out keeps its value."""

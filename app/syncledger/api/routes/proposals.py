@@ -19,7 +19,7 @@ from syncledger.api.views.proposals import (
     proposal_view,
 )
 from syncledger.domain.access import Actor
-from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, Problem, ProposalClosed
+from syncledger.domain.problems import AuthorityUnavailable, IdempotencyKeyReused, Problem, ProposalClosed, StoreBehind
 from syncledger.domain.projects import BUNDLED
 from syncledger.domain.proposals import Change, Draft, ProposalStatus
 from syncledger.domain.values import canonical
@@ -27,7 +27,7 @@ from syncledger.workflow.proposals import Operations
 
 routes = router("proposals")
 _FILING = refusing(AuthorityUnavailable, IdempotencyKeyReused)
-_REFRESHING = refusing(AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed)
+_REFRESHING = refusing(AuthorityUnavailable, IdempotencyKeyReused, ProposalClosed, StoreBehind)
 
 
 @routes.post("/proposals", status_code=201, openapi_extra=_FILING)
@@ -91,7 +91,7 @@ async def refresh_proposals(call: Call, actor: Refresher, body: RefreshesBody) -
     return Reply({"items": items})
 
 
-@routes.post("/proposals/{proposal_id}/withdraw", openapi_extra=refusing(ProposalClosed))
+@routes.post("/proposals/{proposal_id}/withdraw", openapi_extra=refusing(ProposalClosed, StoreBehind))
 async def withdraw_proposal(call: Call, actor: Viewer, proposal_id: Uuid, body: ReasonBody) -> Reply[ProposalView]:
     """For its author or a reviewer. Touches no authority."""
     await _turn_for(call, actor, proposal_id)

@@ -30,7 +30,7 @@ from syncledger.db.writes import Delete, Insert, Writes, write
 from syncledger.domain import limits
 from syncledger.domain.problems import InvalidRequest, MemoryConflict, MemoryLeased, NotFound
 from syncledger.domain.values import fingerprint
-from syncledger.domain.witnesses import Marking, Witness
+from syncledger.domain.witnesses import Marking
 
 
 class MemoryTransition(Struct, frozen=True):
@@ -91,9 +91,7 @@ class Memories(Protocol):
     async def page(
         self, project: str, paging: Paging, state: MemoryState | None, scope: str | None
     ) -> Page[Memory]: ...
-    async def file(
-        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
-    ) -> Memory: ...
+    async def file(self, project: str, candidate: Candidate, once: Once | None, marking: Marking) -> Memory: ...
     async def archive(
         self, project: str, memory_id: str, archival_id: str, marking: Marking
     ) -> tuple[Memory, datetime]: ...
@@ -127,9 +125,7 @@ class StoredMemories(Memories):
         async with self._database.read() as tx:
             return await _LISTING.page(tx, paging, project=project, state=state, scope=scope)
 
-    async def file(
-        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
-    ) -> Memory:
+    async def file(self, project: str, candidate: Candidate, once: Once | None, marking: Marking) -> Memory:
         """Filing the same candidate again returns the memory as it now is."""
         head = MemoryHead(
             project,
@@ -144,7 +140,7 @@ class StoredMemories(Memories):
 
         async def transaction(_: Sequence[Candidate]) -> list[Memory]:
             async with self._database.begin() as tx:
-                await receipts.require(tx, witnesses)
+                await receipts.mark(tx, marking)
                 await idempotency_keys.take(tx, once, candidate.id)
                 await reservations.require_free(tx, project, candidate.id)
                 locked = await effect.lock(tx, [key])

@@ -13,7 +13,7 @@ from syncledger.authorities.remote.line import Line
 from syncledger.authorities.remote.wire import Call
 from syncledger.db.idempotency import Once
 from syncledger.db.paging import Page, Paging
-from syncledger.domain.witnesses import Marking, Witness
+from syncledger.domain.witnesses import Marking
 
 _READS = "find", "heads", "page", "archivals_seen", "unreleased", "registration"
 
@@ -40,10 +40,8 @@ class RemoteMemories(Memories):
     async def page(self, project: str, paging: Paging, state: MemoryState | None, scope: str | None) -> Page[Memory]:
         return await self._call(Memories.page, project, paging, state, scope)
 
-    async def file(
-        self, project: str, candidate: Candidate, once: Once | None, witnesses: tuple[Witness, ...]
-    ) -> Memory:
-        return await self._call(Memories.file, project, candidate, once, witnesses)
+    async def file(self, project: str, candidate: Candidate, once: Once | None, marking: Marking) -> Memory:
+        return await self._call(Memories.file, project, candidate, once, marking)
 
     async def archive(
         self, project: str, memory_id: str, archival_id: str, marking: Marking
