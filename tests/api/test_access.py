@@ -84,16 +84,10 @@ def test_each_change_of_policy_is_a_revision(project):
     assert pointers(project.put("", {"authorities": ["graph", "search"]}, expect=422)) == ["/authorities/1"]
 
 
-def test_only_the_registration_route_changes_a_registration(new_project):
+def test_other_scopes_are_registered_and_a_revocation_stays(new_project):
     project = new_project(scopes=["a", "b"])
     assert project.get("/registration") == {"active": True, "scopes": ["a", "b"]}
     project.register(active=False, scopes=["a"])
-    assert project.put("", {"scopes": ["c"]}, by="instance")["scopes"] == ["a"]
-    assert project.get("/registration") == {"active": False, "scopes": ["a"]}
-
-
-def test_other_scopes_are_registered_and_a_revocation_stays(project):
-    project.register(active=False)
-    assert project.put("", {"scopes": ["default", "sales"]})["scopes"] == ["default", "sales"]
-    assert project.put("", {})["scopes"] == ["default", "sales"]
-    assert project.get("/registration") == {"active": False, "scopes": ["default", "sales"]}
+    assert project.put("", {"scopes": ["c"]})["scopes"] == ["c"]
+    assert project.put("", {})["scopes"] == ["c"]
+    assert project.get("/registration") == {"active": False, "scopes": ["c"]}

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
+from tests.faults.scenes import locked
 from tests.support.project import memory, merge, node
 from tests.support.waiting import eventually
 
@@ -86,8 +87,11 @@ def test_a_stale_decision_closes_when_it_is_refreshed(project):
 def test_a_half_applied_decision_links_onward_and_still_needs_attention(new_project):
     project = new_project(authorities=["foundation", "graph"])
     proposal = project.propose(memory("create", "m", content=1), merge("a", x=1))
-    project.apply(merge("a", x=2))
-    decision = project.approve(proposal, expect=202)
+    with ThreadPoolExecutor(1) as thread, locked(project, "foundation.registrations") as waiters:
+        review = thread.submit(project.approve, proposal, expect=202)
+        eventually(waiters)
+        project.apply(merge("a", x=2))
+    decision = review.result()
     assert decision["status"] == "applied_with_graph_stale"
 
     assert (

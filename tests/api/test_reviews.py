@@ -164,7 +164,7 @@ def test_a_memory_archived_since_is_stale_and_takes_its_neighbours_with_it(proje
 
     decision = project.approve(proposal, expect=202)
     assert (decision["status"], decision["reason"]) == (
-        "applied_with_foundation_stale",
+        "stale",
         "resource_compare_and_set_failed",
     )
     refused = record(decision, "foundation")

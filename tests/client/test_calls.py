@@ -56,7 +56,8 @@ async def tour(admin):
     [rejected] = (await done(admin.decide_all([(fourth, "reject", "No.")])))["items"]
     assert rejected["decision"]["status"] == "rejected"
     refreshed = await done(admin.refresh_proposal(second["id"]))
-    await done(admin.withdraw_proposal(refreshed["id"], "Twice."))
+    [again] = (await done(admin.refresh_all([refreshed["id"]])))["items"]
+    await done(admin.withdraw_proposal(again["proposal"]["id"], "Twice."))
     assert [each["id"] for each in await done(admin.proposals(status="open"))] == [first["id"]]
 
     await done(admin.put_registration(active=False, scopes=["default"]))
@@ -78,6 +79,7 @@ async def tour(admin):
     assert len((await done(admin.get_ledger_entry(id)))["attempts"]) == 3
     assert (await done(admin.get_testimony(id, "graph")))["post_state"]["traces"][0]["written"] == "revision 1"
     assert (await done(admin.cancel(id, "Stop.")))["cancellation"]["outcome"] == "too_late"
+    assert (await done(admin.acknowledge_all([id], "Seen.")))["items"][0]["problem"]["code"] == "not_acknowledgeable"
     assert (await done(admin.compensate(id, "Undo.")))["compensates"] == id
 
     assert await done(admin.get_graph()) == {"revision": 1, "node_count": 2, "edge_count": 1}

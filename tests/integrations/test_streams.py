@@ -127,8 +127,13 @@ def test_idle_listeners_share_their_queries(stack, project):
     with ExitStack() as streams:
         for name in names:
             streams.enter_context(listening(project, name))
-        ledger, started = stack.proxies["ledger"], time.monotonic()
-        before = ledger.transactions
-        eventually(lambda: ledger.transactions - before > 100)
-        # A slow machine can only lower this. Each listener is checked every second, so sharing is the only way below.
-        assert (ledger.transactions - before) / (time.monotonic() - started) < len(names) * 0.6
+        ledger = stack.proxies["ledger"]
+
+        def rate():
+            before, started = ledger.transactions, time.monotonic()
+            eventually(lambda: ledger.transactions - before > 100)
+            return (ledger.transactions - before) / (time.monotonic() - started)
+
+        # A slow machine can only lower it. Each listener is checked every second, so sharing is the only way below.
+        # It is higher for a while if an earlier test restarted the ledger, which is then compared with the stores.
+        eventually(lambda: rate() < len(names) * 0.6)

@@ -37,6 +37,8 @@ FIELDS: dict[str, dict[str, str]] = {
     "ProposalSummaryView": {"created_at": "datetime", "withdrawal": "WithdrawalView"},
     "ProposalView": {"created_at": "datetime", "withdrawal": "WithdrawalView"},
     "ReceiptView": {"applied_at": "datetime"},
+    "RefreshResultView": {"proposal": "ProposalSummaryView"},
+    "RefreshResultsView": {"items": "RefreshResultView"},
     "ReviewResultView": {"decision": "DecisionView"},
     "ReviewResultsView": {"items": "ReviewResultView"},
     "RevisionView": {"at": "datetime"},

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from itertools import count
 
 from syncledger.db.database import Database
 from syncledger.db.pairing import LedgerId
@@ -17,6 +18,7 @@ from syncledger.workflow.link import Link
 from syncledger.workflow.repair import Repairs
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
+ROUNDS_BETWEEN_SPOT_CHECKS = 10
 
 
 class Watcher:
@@ -30,40 +32,38 @@ class Watcher:
         self._last: Witness | None = None
 
     async def watch(self) -> None:
-        while True:
+        for round_ in count():
             began = time.monotonic()
-            for look in (self._look_for_witnesses, self._compare, self._flag_lost) if self._link.healthy else ():
+            if self._link.healthy:
                 with surviving():
-                    await look()
+                    await self._look(spot_check=round_ % ROUNDS_BETWEEN_SPOT_CHECKS == 0)
             # With many projects on a store over HTTP, a round is long, and must not keep that store busy.
             await asyncio.sleep(min(max(SHORTEST_PAUSE, 2 * (time.monotonic() - began)), LONGEST_PAUSE))
 
-    async def _look_for_witnesses(self) -> None:
+    async def _look(self, spot_check: bool) -> None:
         async with self._ledger.read() as tx:
             page = await holds.witnesses_after(tx, self._name, self._last)
-        self._last = page[-1] if len(page) == limits.PAGE_ITEMS else None
-        await self._holds.look(self._name, page)
-        # A machine that is set back with its memory brings no new incarnation of the ledger.
-        if page and "witnesses" in self._link.authority.offers:
-            await self._holds.compare(random.choice(page).project, self._name)
-
-    async def _compare(self) -> None:
-        async with self._ledger.read() as tx:
-            due = await comparisons.due(tx, self._name, now())
-        for project in due:
-            with surviving():
-                await self._holds.compare(project, self._name)
-            if not self._link.healthy:
-                return
-
-    async def _flag_lost(self) -> None:
-        async with self._ledger.read() as tx:
+            uncompared = await comparisons.due(tx, self._name, now())
             held = await holds.unsurveyed(tx, self._name)
+        self._last = page[-1] if len(page) == limits.PAGE_ITEMS else None
+        with surviving():
+            await self._holds.look(self._name, page)
+        # A machine that is set back with its memory brings no new incarnation of the ledger.
+        if spot_check and page and "witnesses" in self._link.authority.offers:
+            uncompared.append(random.choice(page).project)
+        for project in uncompared:
+            if self._link.healthy:
+                with surviving():
+                    await self._holds.compare(project, self._name)
         for project in held:
-            audit, _ = await self._auditor.receipts(project, [self._name])
-            await self._repairs.flag_lost(audit)
-            async with self._ledger.begin() as tx:
-                await holds.note_surveyed(tx, project, self._name)
+            with surviving():
+                await self._flag_lost(project)
+
+    async def _flag_lost(self, project: str) -> None:
+        audit, _ = await self._auditor.receipts(project, [self._name])
+        await self._repairs.flag_lost(audit)
+        async with self._ledger.begin() as tx:
+            await holds.note_surveyed(tx, project, self._name)
 
 
 async def watch_ledger_id(ledger_id: LedgerId) -> None:

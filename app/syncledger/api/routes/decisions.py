@@ -100,7 +100,7 @@ async def cancel_decision(call: Call, actor: Operator, decision_id: Uuid, body: 
     return Reply(decision_view(decision, actor), 200 if decision.final else 202)
 
 
-@routes.post("/acknowledgements", openapi_extra=refusing(problems.StoreBehind))
+@routes.post("/acknowledgements", openapi_extra=refusing(problems.StoreBehind, problems.NotAcknowledgeable))
 async def acknowledge_decisions(call: Call, actor: Operator, body: AcknowledgementsBody) -> Reply[ReviewResultsView]:
     """Closes stale and conflicting decisions, as `cancel` would. Any other gets `not_acknowledgeable`."""
     items: list[ReviewResultView] = [
