@@ -106,7 +106,9 @@ def test_answers_out_of_order_prove_nothing_and_one_bad_answer_spoils_no_other(p
         handler.send({"items": [second, first, None, fourth]})
 
     stranger.replies["apply"] = shuffled
-    answers = project.approve_all([note(project) for _ in range(4)])
+    answers = project.approve_all(
+        [project.propose(changes={NAME: {"n": n}}, ordering_keys={NAME: []}) for n in range(4)]
+    )
     assert [each["decision"]["effect"] for each in answers] == ["unknown", "unknown", "unknown", "committed"]
 
 

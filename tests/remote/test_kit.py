@@ -128,7 +128,7 @@ def test_health_and_drift_need_no_receipts_table(url):
             await authority.database.close()
 
     assert asyncio.run(ask()) == (
-        "The authority has no table for its receipts. Call its create_tables.",
+        "The authority's tables are missing or of another release. Call its create_tables.",
         ["documents/p"],
     )
 

@@ -7,7 +7,7 @@ from syncledger.db.failures import Cause, StoreFailure
 from syncledger.db.paging import Page
 
 # How far a listing may outgrow what the ledger expects. A store that invents cursors would never end.
-SPARE_PAGES, SPARE_ITEMS = 5_000, 1_000_000
+SPARE_PAGES, SPARE_ITEMS = 2_000, 1_000_000
 log = logging.getLogger(__name__)
 
 
