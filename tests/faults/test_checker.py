@@ -96,7 +96,7 @@ MUTANTS = {
         "noticed",
         [
             ("authorities/receipts.py", "if unmet(witnesses_of(tickets), self.witnessed):", "if False:"),
-            ("workflow/watcher.py", "await self._holds.look(self._name, page)", ""),
+            ("workflow/watcher.py", "await self._holds.look(self._name, page)", "pass"),
         ],
         write_after_a_restore_of("foundation"),
     ),

@@ -47,7 +47,10 @@ def lease_states(decision):
 def test_a_review_only_queues_and_an_executor_does_the_rest(project, start_executor):
     queued = queue(project)
     assert (queued["status"], queued["reason"], queued["effect"]) == ("pending", "queued", "not_committed")
-    assert project.stores().fences == {}
+    stores = project.stores()
+    assert (stores.receipts, stores.lease_receipts, len(stores.fences)) == ({}, {}, 2), (
+        "the registration's and candidate's marks"
+    )
 
     start_executor()
     done = project.until(queued, final=True)

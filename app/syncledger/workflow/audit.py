@@ -87,11 +87,13 @@ class Auditor:
             listed = (await projects.get(tx, project)).authorities
             behind = (await holds.expectations(tx, [project]))[project].behind
         audit, owed = await self.receipts(project, self._links)
-        for name in sorted(owed.union(listed) & self._links.keys()):
+        used = owed.union(listed)
+        for name in sorted(used & self._links.keys()):
             await self._survey(self._links[name].authority, project, audit)
         await self._check_archivals(project, audit)
-        async for resources in pages(GRAPH, partial(self._graph.unindexed, project), math.inf):
-            audit.add(Finding("index_lost", GRAPH, resource=each) for each in resources)
+        if GRAPH in used:
+            async for resources in pages(GRAPH, partial(self._graph.unindexed, project), math.inf):
+                audit.add(Finding("index_lost", GRAPH, resource=each) for each in resources)
         # At other times Foundation's word counts: it may have taken a registration that the ledger failed to record.
         if FOUNDATION in behind and await self._memories.registration(project) != await self.registration(project):
             audit.add([Finding("registration_lost", FOUNDATION)])
