@@ -142,7 +142,11 @@ class Direct(History):
         fault = self._arm(fault)
         review = Review(self.admin, filed.proposal.id, filed.proposal.fingerprint, verdict, "Checked.")
         (result,) = self.run(self.service.reviews.review([review]))
-        if verdict == "approve" and self.value not in (filed.value_seen, filed.value):
+        asked = self.up and not any(each.owed and each.memory == filed.memory for each in self.expected)
+        if verdict == "approve" and asked and self.states[filed.memory] not in MOVES[filed.op][0]:
+            assert result.decision.status == "stale"
+            self.expected.append(Expected(result.decision.id, filed.op, filed.memory, "stale"))
+        elif verdict == "approve" and self.value not in (filed.value_seen, filed.value):
             assert isinstance(result, GraphBaselineChanged)
         elif verdict == "reject" and (filed.op != "activate" or any(each.memory == filed.memory for each in self.open)):
             assert result.decision.status == "rejected"
