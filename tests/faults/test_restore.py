@@ -297,7 +297,9 @@ def test_an_audit_reads_past_its_first_page(unchecked):
         graph.execute(
             "DELETE FROM graph.elements WHERE id IN ('n0999', 'n1000', 'n2099') AND project = %s", [project.id]
         )
-    assert [each["resource"][-5:] for each in audit(project)["findings"]] == ["n0999", "n1000", "n2099"]
+    *changed, miscounted = audit(project)["findings"]
+    assert [each["resource"][-5:] for each in changed] == ["n0999", "n1000", "n2099"]
+    assert (miscounted["kind"], miscounted["resource"]) == ("index_lost", "graphs/default")
 
 
 def test_a_lost_index_is_found_and_rebuilt(project):
