@@ -74,7 +74,7 @@ def test_a_lease_is_not_foundations_change_and_a_cancel_still_owes_its_release(p
 def test_a_stale_decision_releases_before_it_is_acknowledged(project, proposal, page):
     project.archive("m")
     page.reload()
-    expect(page.locator("#standing")).to_contain_text("No other store would then be written.")
+    expect(page.locator("#standing")).to_contain_text("no other store would then be written.")
     project.retry(project.approve(proposal, 202), 202)
     expect_standing(page, "Releasing", "Release the lease")
     headline = "Stale, but Foundation still owes the lease's release"

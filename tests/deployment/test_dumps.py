@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
@@ -13,7 +14,7 @@ from sqlalchemy import func, select
 from syncledger.db.database import Database
 from syncledger.ledger import tables as ledger_tables
 from tests.support.contract import DESCRIPTION_FILE
-from tests.support.project import Project
+from tests.support.project import Project, memory
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
@@ -92,3 +93,20 @@ def test_a_schema_check_that_waits_for_a_restore_sees_what_was_restored(stack):
 
     with psycopg.connect(url) as restorer:
         assert asyncio.run(check_behind(restorer))
+
+
+def test_a_read_that_waits_for_a_restore_sees_what_was_restored(stack, http):
+    project = Project(stack, http)
+    project.apply(memory("create", "m", content=1))
+    project.until_health(foundation=True)
+    with psycopg.connect(stack.store_urls["foundation"]) as restorer, ThreadPoolExecutor(1) as thread:
+        restorer.execute("LOCK foundation.alembic_version")
+        restorer.execute(
+            "CREATE TEMPORARY TABLE copy AS SELECT * FROM foundation.memories; TRUNCATE foundation.memories"
+        )
+        restorer.execute("INSERT INTO foundation.memories SELECT * FROM copy")
+        read = thread.submit(project.memory, "m")
+        with pytest.raises(TimeoutError):
+            read.result(0.5)
+        restorer.commit()
+        assert read.result()["content"] == 1

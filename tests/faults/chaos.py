@@ -30,7 +30,7 @@ UUID = re.compile("[0-9a-f-]{36}")
 SHARED_MEMORIES = 20
 # Without one of these an answer is either a success or a bug.
 FOR_NOW = "outcome_unknown", "ledger_unavailable", "authority_unavailable", "overloaded", "store_behind"
-EPISODE_SECONDS = 45  # then the databases are made anew, so that copying them stays quick
+EPISODE_SECONDS = 120  # then the databases are made anew, so that copying them stays quick
 
 
 @dataclass
@@ -106,7 +106,9 @@ class Client:
             "graph": f"g{self.count % 4}",
             "changes": {"graph": operations, "foundation": moves},
         }
-        return self.send("/proposals", body, "proposer", headers={"Idempotency-Key": name})
+        filed = self.send("/proposals", body, "proposer", headers={"Idempotency-Key": name})
+        assert "id" in filed, filed
+        return filed
 
     def review(self, proposals):
         verdict = "reject" if self.random.random() < 0.03 else "approve"
@@ -161,7 +163,8 @@ def hurt(stack, chance, report):
         report.faults[f"{how} {name.split()[0]}"] += 1
     # From less than a deadline to more than a claim.
     time.sleep(chance.choice([0.1, 0.3, 0.6, 1.2, 1.2, 3.5]))
-    stack.heal()
+    with ThreadPoolExecutor() as threads:  # a frozen database must not wait for a service to start
+        list(threads.map(lambda target: target.restore(), targets.values()))
     time.sleep(chance.uniform(0.5, 2))
 
 

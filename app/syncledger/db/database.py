@@ -37,6 +37,7 @@ class Database:
         self.name = str(metadata.schema)
         self.timeout = timeout
         self.up = False  # whether the last `check` passed
+        self._has_schema = False
         self._revision = metadata.info["revision"]
         versions = table("alembic_version", column("version_num"), schema=self.name)
         self._checking = select(select(versions.c.version_num).scalar_subquery())
@@ -56,7 +57,9 @@ class Database:
     def read(self, deadline: float | None = None) -> AbstractAsyncContextManager[Transaction]:
         """One snapshot for the whole block."""
         self._require_schema()
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", deadline, writes=False)
+        # A lock takes no snapshot. One from before a restore that we then wait for would show every table empty.
+        after_any_restore = f"; LOCK {self.name}.alembic_version IN ACCESS SHARE MODE" * self._has_schema
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + after_any_restore, deadline, False)
 
     async def watch(self) -> None:
         """Notices an outage, its end, and a newer release that migrates the schema under us."""
@@ -88,6 +91,7 @@ class Database:
             if self._foreign_schema:
                 words = f"It has revision {revision}, and this release needs {self._revision}."
                 raise self._failure(Cause.SCHEMA, words)
+            self._has_schema = True
             server = await server_in(await driver_of(tx).execute(PRECAUTIONS))
             await self._require_durable(tx, server, ask_standby=True)
 
