@@ -117,9 +117,10 @@ def test_degraded_names_its_remedy(project, page_of):
 def test_a_stale_memory_is_compensated_or_acknowledged(project, page_of):
     proposal = project.propose(node("a"), memory("activate", project.candidate("m")))
     project.archive("m")
+    backlog(project, [proposal])
     page = page_of("admin")
     page.goto(panel(project, proposal))
-    review(page, "Approve anyway")
+    press(page, "Retry Foundation")
     expect_standing(page, "Stale", "Acknowledge…", "Compensate…")
     with_reason(page, "cancel")
     assert project.ids("/decisions", needs_attention=True) == []

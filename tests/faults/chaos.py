@@ -40,7 +40,7 @@ class Report:
     statuses: Counter = field(default_factory=Counter)
     modes: Counter = field(default_factory=Counter)
     reviewed: list = field(default_factory=list)
-    reviewed_at: dict = field(default_factory=dict)
+    reviewed_at: dict = field(default_factory=dict)  # from its filing to the review's answer
     halted: Event = field(default_factory=Event)  # a client has failed
     forgotten: list = field(default_factory=list)  # from when to when the ledger's commits were lost
     losses: Counter = field(default_factory=Counter)
@@ -77,8 +77,9 @@ class Client:
 
     def work(self, stopping):
         while not stopping.is_set():
+            began = datetime.now(UTC)
             proposals = [self.propose() for _ in range(self.random.choice([1, 1, 8, 20]))]
-            self.review(proposals)
+            self.review(proposals, began)
             if not self.meddling:
                 continue
             if self.random.random() < 0.05:
@@ -110,9 +111,8 @@ class Client:
         assert "id" in filed, filed
         return filed
 
-    def review(self, proposals):
+    def review(self, proposals, began):
         verdict = "reject" if self.random.random() < 0.03 else "approve"
-        began = datetime.now(UTC)
         self.report.reviewed += [proposal["id"] for proposal in proposals]
         if len(proposals) == 1:
             answers = [
@@ -283,7 +283,7 @@ def set_mode(project, mode):
         project.put("", {"policy": {"mode": mode}}, expect=None)
 
 
-def episode(seed, setbacks, enough):
+def episode(seed, setbacks, enough, pace):
     chance, modes = random.Random(seed), cycle(["direct", "executor", "direct"])
     with Stack(HASTY) as stack:
         stack.add_replica(), stack.add_executor(), stack.add_executor()
@@ -294,6 +294,7 @@ def episode(seed, setbacks, enough):
                     set_back(stack, chance, report, *next(setbacks))
                 else:
                     hurt(stack, chance, report)
+                eventually(lambda: len(report.reviewed) >= pace * report.faults.total() or report.halted.is_set(), 300)
                 if report.halted.is_set() or (turn % 4 == 3 and enough(report)):
                     break
     return report
@@ -307,9 +308,10 @@ def run(seconds, decisions=0, faults=0, seed=1, progress=lambda _: None):
         made, struck = total.statuses.total() + len(report.reviewed), total.faults.total() + report.faults.total()
         return time.monotonic() >= end and made >= decisions and struck >= faults
 
+    pace = decisions / faults if faults else 0  # the clients keep up with the faults, however slow the machine
     for number in count(seed):
         pause = time.monotonic() + EPISODE_SECONDS
-        total.add(episode(number, setbacks, lambda report, pause=pause: done(report) or time.monotonic() > pause))
+        total.add(episode(number, setbacks, lambda report, pause=pause: done(report) or time.monotonic() > pause, pace))
         progress(total)
         if total.violations or done(Report()):
             break
