@@ -186,15 +186,15 @@ def test_each_page_is_for_the_projects_members(project, visitors):
 
 
 def test_each_form_admits_only_its_roles(project, visitors):
-    assert len(console_routes("POST")) == 2, "a new form needs its place below"
+    assert len(console_routes("POST")) == 3, "a new form needs its place below"
     proposal = project.propose(node("a", x=1), by="instance")
     project.apply(node("a", x=2))
     project.approve(proposal, expect=412)  # stale, or only its author could refresh it
     forms = {f"{panel(project, proposal)}/{action}": (name, review_of(proposal)) for action, name in BUTTONS.items()}
-    for path, (name, fields) in (
-        forms | {"/console/recoveries": ("recover_projects", {"project": project.id})}
-    ).items():
-        fields = fields if name in ("decide_proposal", "recover_projects") else {"reason": "Why not."}
+    forms["/console/recoveries"] = "recover_projects", {"project": project.id}
+    forms["/console/repairs"] = "audit_project", {"project": project.id}
+    for path, (name, fields) in forms.items():
+        fields = fields if name in ("decide_proposal", "recover_projects", "audit_project") else {"reason": "Why not."}
         answers = {by: each.submit(path, **fields) for by, each in visitors.items()}
         assert_kept_out(project, answers, path)
         assert answers["stranger"].status_code in (403, 404), path
