@@ -5,12 +5,13 @@ Then the faults stop, everything must settle, and every answer ever given is che
 """
 
 import argparse
+import math
 import random
 import re
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -141,7 +142,7 @@ class Client:
             assert all(part.get("code") != "internal_error" for part in parts), answer
             return all(part.get("code") not in FOR_NOW for part in parts) and answer
 
-        return eventually(answered, within=120)
+        return eventually(answered, within=120, every=0.1)
 
 
 def _kind(answer):
@@ -318,14 +319,27 @@ def run(seconds, decisions=0, faults=0, seed=1, progress=lambda _: None):
     return total
 
 
+def _one_of_several(*arguments):
+    report = run(
+        *arguments,
+        progress=lambda so_far: print(so_far if so_far.violations else str(so_far).splitlines()[0], file=sys.stderr),
+    )
+    report.halted = None  # which cannot go to another process
+    return report
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60, help="at least this long")
     parser.add_argument("--decisions", type=int, default=0, help="and until this many decisions are made")
     parser.add_argument("--faults", type=int, default=0, help="and until this many faults have struck")
+    parser.add_argument("--installations", type=int, default=1, help="side by side, each with its share of the work")
     parser.add_argument("--seed", type=int, default=1)
-    result = run(
-        **vars(parser.parse_args()), progress=lambda so_far: print(str(so_far).splitlines()[0], file=sys.stderr)
-    )
+    options, result = parser.parse_args(), Report()
+    shares = [math.ceil(each / options.installations) for each in (options.decisions, options.faults)]
+    with ProcessPoolExecutor(options.installations) as processes:
+        seeds = (options.seed + 1000 * n for n in range(options.installations))
+        for each in [processes.submit(_one_of_several, options.seconds, *shares, seed) for seed in seeds]:
+            result.add(each.result())
     print(result)
     sys.exit(bool(result.violations))
